@@ -1,0 +1,26 @@
+"""Write files so that a kill or a full disk never leaves half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: "str | os.PathLike[str]") -> Iterator[Path]:
+    """Yield a hidden path beside `path` to write to, and move it over `path` once it is whole."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial.{path.name}")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: "str | os.PathLike[str]", text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode(errors="surrogateescape"))
