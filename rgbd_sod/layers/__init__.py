@@ -1,0 +1,1 @@
+"""Building blocks that know nothing of files or of any one model."""

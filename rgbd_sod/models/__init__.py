@@ -1,0 +1,1 @@
+"""One file for each architecture. Constructors take a timm network and touch no file or network."""
