@@ -1,0 +1,1 @@
+"""Scores for a model or a folder of maps; tables and plots."""

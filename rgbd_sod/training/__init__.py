@@ -1,0 +1,1 @@
+"""Losses, recipes, low-rank adapters and the training loop."""

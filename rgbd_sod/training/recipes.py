@@ -1,0 +1,126 @@
+"""Every setting that decides what a training run learns."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from ..data.augment import AUGMENTATIONS
+from ..data.pair import check_size
+from ..models.base import check_choice
+from .losses import LOSSES
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults fine-tune a trained model gently. docs/training.md describes each field."""
+
+    start: str = "trained"
+    epochs: int = 10
+    steps: int | None = None
+    batch_size: int = 8
+    accumulation: int = 1
+    sizes: tuple[int, ...] = ()
+    size_order: str = "growing"
+    input_size: int | None = None
+    augmentation: str = "zoom_flip"
+    robust_mix: bool = False
+    spoil_share: float = 0.1
+    loss: str = "bce_iou"
+    optimizer: str = "adamw"
+    lr: float = 3e-4
+    backbone_lr: float = 2e-5
+    weight_decay: float = 1e-4
+    schedule: str = "cosine"
+    warmup: float = 0.05
+    clip_norm: float | None = 1.0
+    clip_value: float | None = None
+    rank: int = 0
+    frozen_stages: int = 0
+    frozen_norms: str = "backbone"
+    precision: str = "fp32"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sizes", tuple(check_size(size) for size in self.sizes))
+        if self.input_size is not None:
+            check_size(self.input_size)
+        for name, choices in _CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        for name, (kinds, least) in _NUMBERS.items():
+            value = getattr(self, name)
+            if value is None and name in ("steps", "clip_norm", "clip_value"):
+                continue
+            if type(value) not in kinds or not least <= value < math.inf:
+                kind = "number" if float in kinds else "whole number"
+                raise ValueError(f"{name}={value!r} is not valid; it must be a {kind} from {least}")
+
+    def rate_factor(self, step: int, total: int) -> float:
+        """The share of the full learning rate at a step, counted from 0."""
+        warm = min(1.0, (step + 1) / max(1.0, self.warmup * total))
+        if self.schedule == "steps":  # FGA: a tenth after 40,000 of its 60,000 steps, and again after 50,000
+            return warm * 0.1 ** ((6 * step >= 4 * total) + (6 * step >= 5 * total))
+        return warm * (1 + math.cos(math.pi * step / total)) / 2
+
+
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "start": ("trained", "backbone"),
+    "size_order": ("growing", "each"),
+    "augmentation": AUGMENTATIONS,
+    "robust_mix": (False, True),
+    "loss": tuple(LOSSES),
+    "optimizer": ("adamw", "sgd"),
+    "schedule": ("cosine", "steps"),
+    "frozen_norms": ("none", "backbone", "all"),
+    "precision": ("fp32", "bf16", "fp16"),
+}
+_NUMBERS: dict[str, tuple[tuple[type, ...], int]] = {
+    **dict.fromkeys(("epochs", "steps", "batch_size", "accumulation"), ((int,), 1)),
+    **dict.fromkeys(("rank", "frozen_stages", "seed"), ((int,), 0)),
+    **dict.fromkeys(
+        ("lr", "backbone_lr", "weight_decay", "warmup", "clip_norm", "clip_value", "spoil_share"), ((int, float), 0)
+    ),
+}
+
+_PAPER = Recipe(start="backbone", loss="bce", warmup=0, clip_norm=None, frozen_norms="none")
+RECIPES = {
+    "finetune": Recipe(),
+    "lowrank": Recipe(rank=16, backbone_lr=3e-4),
+    "robust": Recipe(rank=16, backbone_lr=3e-4, robust_mix=True),
+    "rd3d_paper": replace(
+        _PAPER,
+        epochs=100,
+        batch_size=40,
+        sizes=(256, 352, 416),
+        size_order="each",
+        input_size=352,
+        augmentation="flip",
+        lr=1e-4,
+        backbone_lr=1e-4,
+        weight_decay=1e-3,
+        clip_value=0.5,
+    ),
+    "fga_paper": replace(
+        _PAPER,
+        steps=60_000,
+        batch_size=4,
+        input_size=224,
+        augmentation="crop_flip",
+        optimizer="sgd",
+        lr=1e-2,
+        backbone_lr=1e-3,
+        weight_decay=5e-4,
+        schedule="steps",
+    ),
+}
+
+
+def get_recipe(recipe: str | Recipe = "finetune", **changes: Any) -> Recipe:
+    """Return a recipe by name, with some fields changed."""
+    if isinstance(recipe, str):
+        check_choice("recipe", recipe, RECIPES)
+        recipe = RECIPES[recipe]
+    for name in changes:
+        check_choice("setting", name, [field.name for field in fields(Recipe)])
+    if "epochs" in changes:
+        changes.setdefault("steps", None)
+    return replace(recipe, **changes)

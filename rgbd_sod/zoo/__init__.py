@@ -1,0 +1,1 @@
+"""The registry, weight records, and loading and saving models."""
