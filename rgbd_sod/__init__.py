@@ -26,6 +26,7 @@ _HOMES = {
     "predict": "inference",
     "preprocess": "data.dataset",
     "push_to_hub": "zoo.hub",
+    "read_pair": "data.pair",
     "save_model": "zoo.saving",
     "train": "training.run",
     "weight_records": "zoo.records",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from .data.dataset import SaliencyDataset as SaliencyDataset
     from .data.dataset import preprocess as preprocess
     from .data.folders import Folders as Folders
+    from .data.pair import read_pair as read_pair
     from .evaluation.comparison import compare as compare
     from .evaluation.maps import evaluate_maps as evaluate_maps
     from .evaluation.models import evaluate as evaluate

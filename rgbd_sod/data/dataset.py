@@ -7,9 +7,10 @@ from torch.utils.data import Dataset
 
 from .augment import AUGMENTATIONS, augment, reading_size
 from .decode import Source
-from .folders import Data, Names, Sample, find_samples
+from .folders import Data, Sample, find_samples
 from .masks import read_mask, resize_map
 from .pair import check_size, read_pair
+from .pairing import Names
 
 
 def preprocess(

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ..data.folders import Names, PathLike, find_maps
+from ..data.folders import find_maps
 from ..data.masks import read_map, read_mask, resize_map
+from ..data.pairing import Names, PathLike
 from ..metrics import ImageScores, SaliencyMetrics, Scores, score_image
 from ..threads import core_count, map_ahead
 

@@ -8,8 +8,9 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from ..data.folders import Data, Names, Sample, find_samples
+from ..data.folders import Data, Sample, find_samples
 from ..data.masks import read_mask, resize_map, to_grey
+from ..data.pairing import Names
 from ..inference import Prediction, Predictor
 from ..metrics import ImageScores, SaliencyMetrics, Scores, score_image
 from ..processes import gather, process_group, rank_and_world

@@ -13,7 +13,7 @@ Layer = nn.Linear | nn.Conv2d | nn.Conv3d
 
 
 class LowRank(nn.Module):
-    """`base(x) + up(down(x))`. With `alone`, for a layer with no trained value, the factors replace its weight."""
+    """`base(x) + up(down(x))`. With `alone`, the factors approximate the weight and take its place."""
 
     def __init__(self, base: Layer, rank: int, alone: bool = False) -> None:
         super().__init__()
@@ -29,10 +29,17 @@ class LowRank(nn.Module):
             geometry = (base.kernel_size, base.stride, base.padding, base.dilation)
             self.down = kind(inputs, rank, *geometry, bias=False, **common)
             self.up = kind(rank, outputs, 1, bias=has_bias, **common)
+        nn.init.zeros_(self.up.weight)
         if alone:
-            nn.init.kaiming_normal_(self.down.weight, nonlinearity="linear")
-        else:
-            nn.init.zeros_(self.up.weight)
+            self._approximate_base(rank)
+
+    @torch.no_grad()
+    def _approximate_base(self, rank: int) -> None:
+        left, strengths, right = torch.svd_lowrank(self.base.weight.flatten(1), q=rank)
+        self.up.weight.copy_((left * strengths.sqrt()).view(self.up.weight.shape))
+        self.down.weight.copy_((right * strengths.sqrt()).T.reshape(self.down.weight.shape))
+        if self.base.bias is not None:
+            self.up.bias.copy_(self.base.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         change = self.up(self.down(x))

@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..data.folders import Data, Names, PathLike, Sample, find_samples, listing
+from ..data.folders import Data, Sample, find_samples
+from ..data.pairing import Names, PathLike, listing
 from ..evaluation.models import evaluate
 from ..inference import Predictor
 from ..models.base import SaliencyModel, unwrap

@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..atomic import replacing
-from ..data.folders import listing
+from ..data.pairing import listing
 from ..models.base import Origin, SaliencyModel, unwrap
 from ..tensor_files import check_version, read_tensors, write_tensors
 from .card import GivenScores, model_card, plain_scores
