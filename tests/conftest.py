@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import small_model, write_data_set
+from hypothesis import settings
+
+import rgbd_sod
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if "RGBD_SOD_SHARED" not in os.environ:
+        pytest.skip("set RGBD_SOD_SHARED to the folder that holds data/ and inputs/")
+    return Path(os.environ["RGBD_SOD_SHARED"])
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_data_set(tmp_path / "data", 5)
+
+
+@pytest.fixture
+def model():
+    return small_model()
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """The name of a small saved model."""
+    return f"local-dir:{rgbd_sod.save_model(small_model(), tmp_path_factory.mktemp('saved'))}"

@@ -1,0 +1,95 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from helpers import random_input, same_weights, save, scene, small_model
+from torch import nn
+
+from rgbd_sod import Predictor, evaluate, evaluate_maps, predict, preprocess
+from rgbd_sod.data.masks import to_grey
+from rgbd_sod.layers.fusion import fuse
+
+PHOTO, DEPTH, _ = scene()
+
+
+def test_predict_is_the_sigmoid_of_the_resized_logits(model):
+    logits = model(*(x[None] for x in preprocess(PHOTO, DEPTH, model.input_size)))
+    expected = nn.functional.interpolate(logits, (60, 80), mode="bilinear").sigmoid()[0, 0]
+    saliency = predict(model, PHOTO, DEPTH)
+    assert saliency.dtype == np.float32 and np.allclose(saliency, expected.detach(), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_model_is_left_as_it_was(model, data, dtype):
+    model.to(dtype).train().backbone.eval()
+    before = copy.deepcopy(model)
+    predict(model, PHOTO, DEPTH)
+    evaluate(model, data)
+    assert same_weights(model, before) and next(model.parameters()).dtype == dtype
+    assert [m.training for m in model.modules()] == [m.training for m in before.modules()]
+
+
+def test_a_predictor_is_a_snapshot(model):
+    with torch.inference_mode():
+        predictor = Predictor(model)
+    before = predictor(PHOTO, DEPTH)
+    model.head.bias.data += 1
+    assert np.array_equal(predictor(PHOTO, DEPTH), before)
+
+
+@pytest.mark.parametrize("name", ["rd3d_r50", "fga_vgg16", "sidecar_dinov2s"])
+def test_bfloat16_stays_close(name):
+    model = small_model(name)
+    assert np.abs(Predictor(model, precision="bf16")(PHOTO, DEPTH) - predict(model, PHOTO, DEPTH)).mean() < 0.02
+
+
+@pytest.mark.parametrize("name", ["rd3d_r50", "sidecar_mnv3"])
+def test_fusing_leaves_no_norm(name):
+    assert not any(isinstance(m, nn.BatchNorm2d) for m in fuse(small_model(name), random_input()).modules())
+
+
+@pytest.mark.parametrize("batch_size", [None, 3])
+def test_a_stream_keeps_order_when_the_camera_reuses_its_buffers(model, batch_size):
+    def camera():
+        photo, depth = PHOTO.copy(), DEPTH.copy()
+        for seed in range(7):
+            photo[:], depth[:], _ = scene(seed)
+            yield photo, depth
+
+    predictor = Predictor(model, precision="fp32")
+    expected = [predictor(*scene(seed)[:2]) for seed in range(7)]
+    assert np.allclose(list(predictor.stream(camera(), batch_size=batch_size)), expected, atol=1e-5)
+
+
+def test_a_stream_reads_only_a_little_ahead(model):
+    taken = []
+    next(Predictor(model).stream(((taken.append(0) or PHOTO, None) for _ in range(1000)), batch_size=2))
+    assert len(taken) <= 4
+
+
+@pytest.mark.parametrize("bad", [("missing.png", None), "not a pair"])
+def test_a_stream_fails_only_in_the_bad_items_turn(model, bad):
+    masks = []
+    with pytest.raises((OSError, ValueError)):
+        masks.extend(Predictor(model).stream([(PHOTO, DEPTH)] * 3 + [bad], batch_size=2))
+    assert len(masks) == 3
+
+
+def test_evaluate_equals_scoring_the_saved_maps(model, data, tmp_path):
+    for index in range(5):
+        save(tmp_path / f"maps/{index}.png", to_grey(predict(model, *scene(index)[:2])))
+    scores, expected = evaluate(model, data, batch_size=2), evaluate_maps(tmp_path / "maps", data / "GT")
+    assert scores.as_dict() == pytest.approx(expected.as_dict() | {"used_depth": True}, abs=1e-3)
+    assert evaluate(model, data, use_depth=False).used_depth is False
+
+
+def test_no_score_from_bad_input(model, data):
+    with pytest.raises(ValueError, match="twice"):
+        evaluate(model, [data, data])
+    (data / "depth/2.png").write_bytes(b"")
+    with pytest.raises(OSError, match=r"2\.png"):
+        evaluate(model, data)
+    model.head.bias.data.fill_(torch.nan)
+    with pytest.raises(ValueError, match="NaN"):
+        evaluate(model, data)

@@ -1,0 +1,94 @@
+import numpy as np
+import py_sod_metrics
+import pytest
+import torch
+from helpers import save
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from rgbd_sod import SaliencyMetrics, evaluate_maps
+from rgbd_sod.metrics import METRICS
+
+pytestmark = pytest.mark.filterwarnings("ignore:This class will be removed", "ignore::RuntimeWarning")
+
+
+def reference(pairs):
+    results = {}
+    for kind in ("Smeasure", "Emeasure", "Fmeasure", "WeightedFmeasure", "MAE"):
+        metric = getattr(py_sod_metrics, kind)()
+        for grey, mask in pairs:
+            metric.step(grey, mask)
+        results |= metric.get_results()
+    scores = {"s_measure": results["sm"], "weighted_f": results["wfm"], "mae": results["mae"]}
+    for letter in "fe":
+        curve = results[f"{letter}m"]["curve"]
+        scores |= {f"max_{letter}": curve.max(), f"mean_{letter}": curve.mean(), f"{letter}_curve": curve[::-1]}
+        scores[f"adaptive_{letter}"] = results[f"{letter}m"]["adp"]
+    return scores
+
+
+def assert_agree(scores, expected):
+    assert all(np.isfinite(getattr(scores, name)) for name in METRICS)
+    for name, value in expected.items():
+        if not np.isnan(value).any():
+            assert getattr(scores, name) == pytest.approx(value, abs=1e-4), name
+
+
+def score(*pairs):
+    metrics = SaliencyMetrics()
+    for pair in pairs:
+        metrics.update(*pair)
+    return metrics.compute()
+
+
+@pytest.mark.parametrize("mask_kind", ["empty", "full", "pixel", "box", "noise"])
+@given(st.integers(0, 10**6), st.sampled_from(["noise", "narrow", "perfect", "black", "white", "sparse"]))
+def test_agrees_with_pysodmetrics(mask_kind, seed, map_kind):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(2, 40, 2)
+    mask, (y, x) = np.zeros(shape, bool), rng.integers(shape)
+    mask[y, x] = True
+    box = np.zeros(shape, bool)
+    box[y : y + 9, x : x + 12] = True
+    mask = {"empty": mask & False, "full": mask | True, "pixel": mask, "box": box, "noise": rng.random(shape) < 0.3}
+    mask = mask[mask_kind].astype(np.uint8) * 255
+    noise = rng.integers(0, 256, shape, np.uint8)
+    maps = {"noise": noise, "narrow": noise // 4 + 70, "perfect": mask, "black": mask * 0, "white": mask | 255}
+    grey = maps.get(map_kind, noise * (rng.random(shape) < 0.02))
+    assert_agree(score((grey, mask)), reference([(grey, mask)]))
+
+
+def test_curves_are_averaged_before_the_maximum():
+    mask, narrow, wide = torch.zeros(3, 8, 8)
+    mask[2:6, 2:6] = narrow[2:6, 2:4] = wide[2:6] = 1
+    scores = score((torch.stack([narrow, wide])[:, None], mask.expand(2, 1, 8, 8)))
+    assert (scores.max_f, scores.s_measure, scores.count) == pytest.approx((0.6889, 0.6371, 2), abs=1e-4)
+
+
+def test_a_perfect_map_in_the_last_column_scores_one():
+    mask = np.zeros((8, 8), bool)
+    mask[2:5, -1] = True
+    assert score((mask, mask)).s_measure == pytest.approx(1)
+
+
+def test_logits_are_refused():
+    with pytest.raises(ValueError, match="sigmoid"):
+        score((torch.randn(8, 8), torch.ones(8, 8)))
+
+
+def test_a_map_is_compared_at_its_masks_size(tmp_path):
+    mask = np.zeros((40, 80), np.uint8)
+    mask[:, 40:] = 255
+    save(tmp_path / "masks/a_GT.png", mask)
+    save(tmp_path / "maps/a.png", mask[:20, ::4].copy())
+    scores = evaluate_maps(tmp_path / "maps", tmp_path / "masks", weighted_f=False)
+    assert scores.max_f == 1 and 0 < scores.mae < 0.02 and scores.weighted_f is None
+
+
+def test_published_maps(shared):
+    maps, masks = shared / "data/SOD-maps/DSS", shared / "data/SOD-maps/GT"
+    scores = evaluate_maps(maps, masks)
+    assert (scores.s_measure, scores.mae, scores.max_f_of_means) == pytest.approx((0.751, 0.121, 0.844), abs=5e-4)
+    pairs = [[np.asarray(Image.open(f / path.name).convert("L")) for f in (maps, masks)] for path in maps.iterdir()]
+    assert_agree(scores, reference(pairs))
