@@ -13,7 +13,10 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial.{path.name}")
     try:
+        partial.touch()
+        mode = (path if path.exists() else partial).stat().st_mode
         yield partial
+        partial.chmod(mode)  # safetensors leaves its files readable by their owner alone
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)

@@ -109,7 +109,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def _labelled(items: list[str]) -> dict[str, str]:
     """Read "[LABEL=]SOURCE". A folder's own name is its label otherwise."""
-    labelled = {}
+    labelled: dict[str, str] = {}
     for item in items:
         label, _, source = ("", "", item) if Path(item).exists() else item.rpartition("=")
         folder = source.removeprefix("local-dir:")

@@ -51,7 +51,7 @@ def decode(source: Source, role: str) -> Decoded:
         source = source.detach().cpu()
         source = (source.float() if source.is_floating_point() else source).numpy()
     if np.ma.isMaskedArray(source):
-        source = source.astype(np.float32).filled(np.nan)
+        source = np.ma.filled(source.astype(np.float32), np.nan)
     return Decoded(_as_image_array(np.asarray(source), name), name)
 
 

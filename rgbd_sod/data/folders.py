@@ -28,6 +28,11 @@ class Sample:
     depth: Path | None = None
     mask: Path | None = None
 
+    @property
+    def place(self) -> Path:
+        """Equal for one photo in one folder, however the path to that folder is spelled."""
+        return self.photo.parent.resolve() / self.photo.name
+
 
 @dataclass(frozen=True)
 class Folders:

@@ -37,7 +37,7 @@ def evaluate(
     and each gets the scores for all of them.
     """
     samples = find_samples(data, names=names, use_depth=use_depth)
-    if len({sample.photo.resolve() for sample in samples}) < len(samples):
+    if len({sample.place for sample in samples}) < len(samples):
         raise ValueError("the same data set is given more than once, which would count its images twice")
     predictor = model if isinstance(model, Predictor) else Predictor(model, device=device, precision=precision)
 

@@ -3,16 +3,16 @@
 import copy
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
-from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 from .folded import FoldedConv3d, FoldedNorm, neighbourhoods, per_slice
 
 _CONVOLUTIONS = (nn.Conv2d, FoldedConv3d)
-_NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, BatchNormAct2d)
+_NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm)
 
 
 class FusedConv(nn.Module):
@@ -85,22 +85,15 @@ def fuse(network: nn.Module, example: tuple[Tensor, ...], *, portable: bool = Fa
             continue
         if conv.padding_mode != "zeros" or isinstance(conv.padding, str):
             continue
-        after = [later for later in calls[position + 1 : position + 3] if uses[later.name] == 1]
-        after = after if after == calls[position + 1 : position + 3] else []
-        if after and after[0].follows and _are_conv_and_norm(call, after[0]):
+        after = list(takewhile(lambda later: later.follows and uses[later.name] == 1, calls[position + 1 :]))
+        if after and _are_conv_and_norm(call, after[0]):
             norm = _stock_norm(after[0].module)
             conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(
                 conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             )
-            activation = getattr(norm, "act", nn.Identity())
-            network.set_submodule(after[0].name, activation)
-            after = (
-                after[1:]
-                if isinstance(activation, nn.Identity)
-                else [_Call(after[0].name, activation, call.input_shape, True)]
-            )
+            network.set_submodule(after.pop(0).name, nn.Identity())
         # Only an in-place ReLU: then nothing else can need the value before it.
-        relu = bool(after) and after[0].follows and type(after[0].module) is nn.ReLU and after[0].module.inplace
+        relu = bool(after) and type(after[0].module) is nn.ReLU and after[0].module.inplace
         if relu:
             network.set_submodule(after[0].name, nn.Identity())
         network.set_submodule(call.name, FusedConv(conv, call.input_shape, relu, portable))
@@ -114,7 +107,8 @@ def _stock_norm(module: Any) -> Any:
 
 def _are_conv_and_norm(conv: _Call, after: _Call) -> bool:
     norm = _stock_norm(after.module)
-    siblings = conv.name.rpartition(".")[0] == after.name.rpartition(".")[0]
+    # Within one block, nothing else reads a convolution's output before its norm.
+    siblings = conv.name.rpartition(".")[0] == after.name.removesuffix(".norm").rpartition(".")[0]
     return siblings and type(norm) in _NORMS and norm.running_mean is not None
 
 

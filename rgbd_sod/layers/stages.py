@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 
 LEVELS = 5
@@ -36,6 +37,7 @@ def split_stages(network: Any, *, finest: bool = False) -> Stages:
             f"backbone {name} can't be used: five feature levels are needed, each half the size of the last, "
             f"and its levels have strides {strides}"
         )
+    _use_stock_norms(network)
     ends = [level["module"] for level in info]
     stages: list[nn.Module] = []
     pending: OrderedDict[str, nn.Module] = OrderedDict()
@@ -48,6 +50,15 @@ def split_stages(network: Any, *, finest: bool = False) -> Stages:
     if len(stages) != LEVELS or not _matches(split, network, ends[-1]):
         raise ValueError(f"backbone {name} can't be used: its layers don't simply run one after another")
     return split
+
+
+def _use_stock_norms(network: nn.Module) -> None:
+    """Split timm's norm-and-activation layers, whose activation PyTorch's SyncBatchNorm conversion would drop."""
+    for name, fused in list(network.named_modules()):
+        if isinstance(fused, BatchNormAct2d):
+            norm = nn.BatchNorm2d(fused.num_features, fused.eps, fused.momentum, device=fused.weight.device)
+            norm.load_state_dict({key: fused.state_dict()[key] for key in norm.state_dict()}, assign=True)
+            network.set_submodule(name, nn.Sequential(OrderedDict(norm=norm, act=fused.act)))
 
 
 def _chain(module: nn.Module, ends: list[str], prefix: str = "") -> Iterator[tuple[str, nn.Module]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from timm.models import VGG
+from timm.models.vgg import ConvMlp
 from torch import Tensor, nn
 
 from ..layers.basic import Normalise, batch_norm, resize_like
@@ -44,9 +44,9 @@ GateFactory = Callable[[int], nn.Module]
 
 
 @torch.no_grad()
-def convolutional_classifier(vgg: VGG) -> nn.Sequential:
+def convolutional_classifier(fc6: nn.Conv2d, fc7: nn.Conv2d) -> nn.Sequential:
     """Section 3.1: pool5 at stride 1, then FC6 and FC7 as convolutions, subsampled from the classifier's weights."""
-    fc6, fc7 = vgg.pre_logits.fc1, vgg.pre_logits.fc2
+    assert fc6.bias is not None and fc7.bias is not None
     keep = fc6.out_channels // FC_WIDTH
     conv6 = nn.Conv2d(fc6.in_channels, FC_WIDTH, 3, padding=6, dilation=6)
     conv7 = nn.Conv2d(FC_WIDTH, FC_WIDTH, 1)
@@ -60,8 +60,8 @@ def convolutional_classifier(vgg: VGG) -> nn.Sequential:
 def encoder_stages(network: nn.Module) -> Stages:
     """Five stages, and for VGG a sixth whose output replaces the fifth's as the top level."""
     stages = split_stages(network, finest=True)
-    if isinstance(network, VGG):
-        stages.append(convolutional_classifier(network))
+    if isinstance(classifier := getattr(network, "pre_logits", None), ConvMlp):
+        stages.append(convolutional_classifier(classifier.fc1, classifier.fc2))
         stages.widths.append(FC_WIDTH)
         stages.strides.append(stages.strides[-1])
     return stages

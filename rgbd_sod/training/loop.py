@@ -63,8 +63,8 @@ class Trainer:
 
     def _set_modes(self) -> None:
         self.network.train()
-        scope = {"none": [], "backbone": [self.model.backbone], "all": [self.model]}[self.recipe.frozen_norms]
-        for root in (*scope, *self.model.early_layers(self.recipe.frozen_stages)):
+        scopes: dict[str, list[nn.Module]] = {"none": [], "backbone": [self.model.backbone], "all": [self.model]}
+        for root in (*scopes[self.recipe.frozen_norms], *self.model.early_layers(self.recipe.frozen_stages)):
             for module in root.modules():
                 if isinstance(module, _BatchNorm):
                     module.eval()

@@ -56,8 +56,8 @@ def train(
     if validation is not None or validation_names is not None:
         held_out = find_samples(validation or data, names=validation_names, use_depth=use_depth)
     if validation_names is not None:
-        reserved = {sample.photo.resolve() for sample in held_out}
-        if not (found := [sample for sample in found if sample.photo.resolve() not in reserved]):
+        reserved = {sample.place for sample in held_out}
+        if not (found := [sample for sample in found if sample.place not in reserved]):
             raise ValueError("validation_names lists every training image, so none is left to train on")
     samples = with_mask_paths(found, folder / "teacher_masks")
     working = copy.deepcopy(given).float()

@@ -1,0 +1,51 @@
+"""Rewrite the table in docs/models.md from the weight records, and redraw its gallery."""
+
+import re
+from pathlib import Path
+
+from PIL import Image
+from skimage import data
+
+import rgbd_sod
+from rgbd_sod.markup import markdown_table
+from rgbd_sod.rendering import contact_sheet, render
+from rgbd_sod.zoo.records import WEIGHTS_FOLDER
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def ranked_records():
+    return sorted(rgbd_sod.weight_records(), key=lambda record: -record.scores["DUTS-TE-500"]["s_measure"])
+
+
+def table():
+    records = ranked_records()
+    rows = [
+        [
+            f"`{record.architecture}`",
+            f"{record.parameters / 1e6:.1f}M",
+            f"{(WEIGHTS_FOLDER / record.source).stat().st_size / 1e6:.1f} MB",
+            str(record.input_size),
+            *(f"{scores['s_measure']:.3f} / {scores['mae']:.3f}" for scores in record.scores.values()),
+            f"{record.milliseconds:.0f} ms" if record.milliseconds else "",
+        ]
+        for record in records
+    ]
+    return markdown_table(["Model", "Parameters", "File", "Input", *records[0].scores, "CPU time"], rows)
+
+
+def gallery():
+    motorcycle, _, disparity = data.stereo_motorcycle()
+    scenes = [(motorcycle, disparity), (data.astronaut(), None), (data.coffee(), None)]
+    rows = [("Photos (only the first has depth)", [Image.fromarray(photo) for photo, _ in scenes])]
+    for record in ranked_records():
+        model = rgbd_sod.create_model(record.name)
+        maps = [render(photo, rgbd_sod.predict(model, photo, depth)) for photo, depth in scenes]
+        rows.append((record.architecture, maps))
+    return contact_sheet(rows, cell=(222, 150))
+
+
+if __name__ == "__main__":
+    page = DOCS / "models.md"
+    page.write_text(re.sub(r"(?s)(<!-- records -->\n).*?(<!-- end -->)", rf"\1\n{table()}\n\2", page.read_text()))
+    gallery().save(DOCS / "gallery.jpg", quality=88)

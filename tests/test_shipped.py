@@ -1,0 +1,74 @@
+"""The weights in the package. These download their backbones once."""
+
+import json
+import runpy
+
+import numpy as np
+import pytest
+from helpers import EXAMPLES, FIXTURES, python
+from huggingface_hub.errors import LocalEntryNotFoundError
+from PIL import Image
+from skimage.data import stereo_motorcycle
+
+import rgbd_sod
+from rgbd_sod.zoo.records import WEIGHTS_FOLDER
+
+RECORDS = {record.name: record for record in rgbd_sod.weight_records()}
+
+
+def load(name):
+    try:
+        return rgbd_sod.create_model(name)
+    except OSError as error:
+        if isinstance(error.__cause__, LocalEntryNotFoundError):
+            pytest.skip(str(error))
+        raise
+
+
+@pytest.fixture(scope="module", params=RECORDS)
+def shipped(request):
+    return load(request.param)
+
+
+def test_the_output_is_what_was_released(shipped):
+    photo, _, disparity = stereo_motorcycle()
+    expected = json.loads((FIXTURES / "shipped_outputs.json").read_text())[shipped.origin.base_weights]
+    cell_means = rgbd_sod.predict(shipped, photo, disparity).reshape(4, 125, 3, 247).mean((1, 3))
+    assert cell_means.ravel() == pytest.approx(expected, abs=2e-3)
+    assert not shipped.training and all(parameter.requires_grad for parameter in shipped.parameters())
+
+
+def test_a_blank_wall_gives_an_almost_empty_map(shipped):
+    wall = np.random.default_rng(0).normal(200, 2, (120, 160, 3)).astype(np.uint8)
+    assert rgbd_sod.predict(shipped, wall, np.linspace(2, 2.2, 160) * np.ones((120, 1))).mean() < 0.02
+
+
+def test_the_record_holds_these_weights_scores(shared, shipped):
+    scores = rgbd_sod.evaluate(shipped, shared / "data/RGBD-25")
+    recorded = RECORDS[shipped.origin.base_weights].scores["RGBD-25"]
+    assert {metric: getattr(scores, metric) for metric in recorded} == pytest.approx(recorded, abs=1e-3)
+
+
+def test_a_tuned_models_card_keeps_the_terms_and_drops_the_scores(tmp_path):
+    model = load("sidecar_mnv3")
+    assert "NLPR-test" in (rgbd_sod.save_model(model, tmp_path) / "README.md").read_text()
+    model.head.bias.data += 1
+    card = (rgbd_sod.save_model(model, tmp_path) / "README.md").read_text()
+    assert "Fine-tuned from sidecar\\_mnv3" in card and "Research use only" in card and "NLPR-test" not in card
+
+
+def test_the_files_are_small():
+    sizes = [(WEIGHTS_FOLDER / record.source).stat().st_size for record in RECORDS.values()]
+    assert max(sizes) < 8e6 and sum(sizes) < 30e6
+
+
+def test_the_model_page_matches_the_records():
+    assert (
+        runpy.run_path(str(EXAMPLES / "model_page.py"))["table"]() in (EXAMPLES.parent / "docs/models.md").read_text()
+    )
+
+
+def test_the_quickstart_runs_offline_once_the_backbone_is_cached(tmp_path):
+    load("rd3d_r50")
+    python(EXAMPLES / "quickstart.py", tmp_path / "out.png", env={"HF_HUB_OFFLINE": "1"})
+    assert Image.open(tmp_path / "out.png").width > 4 * 400
