@@ -6,6 +6,7 @@ from helpers import lively, random_input
 from references import plain_fga, plain_gate
 
 from rgbd_sod.layers.gates import FactorizedGate, apply_gate
+from rgbd_sod.layers.tiled import TiledConv2d
 from rgbd_sod.models.fga import FGA
 
 
@@ -27,6 +28,15 @@ def test_the_gate_equals_the_plain_formula(size):
     torch.testing.assert_close(ours, plain)
     leaves = [x, *gate.parameters()]
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), leaves) for y in (ours, plain)))
+
+
+@pytest.mark.parametrize("size", [1, 3, 7])
+def test_the_tiled_backward_pass(size, monkeypatch):
+    monkeypatch.setattr("rgbd_sod.layers.tiled.TILE", 12)
+    conv = TiledConv2d(6, 3, size, padding=size // 2).double()
+    x = torch.randn(2, 6, 7, 5, dtype=torch.double, requires_grad=True)
+    outputs = conv(x), torch.nn.Conv2d.forward(conv, x)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, *conv.parameters()]) for y in outputs))
 
 
 def test_the_gate_keeps_no_full_size_matrix():

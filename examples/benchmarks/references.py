@@ -1,5 +1,7 @@
 """RD3D and FGA written the plain way, on the real models' parameters: the baselines for speed and for tests."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -70,7 +72,7 @@ def plain_fga(model, rgb, depth):
     """The default FGA on VGG, equation by equation. Returns both supervised outputs."""
 
     def conv(module, x):
-        return module.conv(plain_gate(module.gate, x))
+        return nn.Conv2d.forward(module.conv, plain_gate(module.gate, x))
 
     def aggregate(module, *maps):
         size = maps[0].shape[2:]
@@ -79,7 +81,9 @@ def plain_fga(model, rgb, depth):
 
     photo, depth, levels = model.normalise(rgb), model.normalise(depth), []
     for stage, early in zip(model.backbone, [None, *model.early], strict=True):
-        photo, depth = stage(photo), stage(depth)
+        for layer in stage:
+            plain = partial(nn.Conv2d.forward, layer) if isinstance(layer, nn.Conv2d) else layer
+            photo, depth = plain(photo), plain(depth)
         if early is not None:
             shared = plain_gate(early.gate, (photo + depth) / 2)
             photo, depth = photo + early.alpha * early.to_photo(shared), depth + early.alpha * early.to_depth(shared)

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from .folded import FoldedConv3d, FoldedNorm, neighbourhoods, per_slice
+from .tiled import TiledConv2d
 
-_CONVOLUTIONS = (nn.Conv2d, FoldedConv3d)
+_CONVOLUTIONS = (nn.Conv2d, FoldedConv3d, TiledConv2d)
 _NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm)
 
 

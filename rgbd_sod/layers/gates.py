@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .basic import batch_norm
+from .tiled import ThinConv2d
 
 
 class ApplyGate(torch.autograd.Function):
@@ -25,11 +25,9 @@ class ApplyGate(torch.autograd.Function):
         x, spatial, channel = ctx.saved_tensors
         factors = channel.shape[1]
         product = gradient * x
-        return (
-            torch.bmm(spatial, channel / factors).mul_(gradient),
-            torch.bmm(channel / factors, product.mT).mT,
-            torch.bmm(spatial.mT, product) / factors,
-        )
+        to_spatial, to_channel = torch.bmm(channel / factors, product.mT).mT, torch.bmm(spatial.mT, product) / factors
+        # Reusing the product's memory saves a full-size allocation.
+        return product.baddbmm_(spatial, channel / factors, beta=0).mul_(gradient), to_spatial, to_channel
 
 
 def apply_gate(x: Tensor, channel: Tensor, spatial: Tensor) -> Tensor:
@@ -37,23 +35,6 @@ def apply_gate(x: Tensor, channel: Tensor, spatial: Tensor) -> Tensor:
     pixels = x.permute(0, 2, 3, 1)
     gated = ApplyGate.apply(pixels.flatten(1, 2), spatial.flatten(2).mT.to(x.dtype), channel.mT.to(x.dtype))
     return gated.view(pixels.shape).permute(0, 3, 1, 2)
-
-
-class ThinConv2d(nn.Conv2d):
-    """A "same" convolution to very few channels, which leaves most vector lanes idle if run directly.
-
-    Each kernel row becomes an output channel of a one-row convolution, and the shifted rows are summed.
-    """
-
-    def __init__(self, inputs: int, outputs: int, size: int) -> None:
-        super().__init__(inputs, outputs, size, padding=size // 2, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        size, height = self.kernel_size[0], x.shape[2]
-        by_row = self.weight.permute(2, 0, 1, 3).flatten(0, 1).unsqueeze(2)
-        rows = F.conv2d(x, by_row, padding=(0, size // 2)).contiguous()
-        first, *rest = F.pad(rows, (0, 0, size // 2, size // 2)).split(self.out_channels, dim=1)
-        return sum((row[:, :, shift : shift + height] for shift, row in enumerate(rest, 1)), first[:, :, :height])
 
 
 def quadrant_means(x: Tensor) -> Tensor:

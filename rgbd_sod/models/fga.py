@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ..layers.basic import Normalise, batch_norm, resize_like
 from ..layers.gates import CBAM, ConvolutionalGate, FactorizedGate
 from ..layers.stages import LEVELS, Stages, split_stages
+from ..layers.tiled import tile_convolutions
 from ..layers.two_stream import shared_streams, split_streams
 from .base import SaliencyModel, check_choice
 
@@ -145,6 +146,7 @@ class FGA(SaliencyModel):
         self.final = Aggregate(LEVELS, gate) if bottom_up else None
         self.side_head = nn.Conv2d(WIDTH, 1, 1) if bottom_up else None
         self.head = nn.Conv2d(WIDTH, 1, 1)
+        tile_convolutions(self)
 
     def encode(self, rgb: Tensor, depth: Tensor) -> list[tuple[Tensor, ...]]:
         """Return the five levels, each as (photo, depth)."""
