@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from PIL.PngImagePlugin import PngInfo
 from tqdm import tqdm
 
 from .atomic import replacing
 from .data.folders import Folders, Sample, find_folders, match_samples
+from .data.pairing import listing
 from .inference import Predictor
 from .rendering import render
+
+SIGNATURE = "rgbd_sod"
 
 
 def plan(photos: Path, depth: Path | None, output: Path, use_depth: bool) -> tuple[dict[Sample, Path], list[str]]:
@@ -20,6 +24,7 @@ def plan(photos: Path, depth: Path | None, output: Path, use_depth: bool) -> tup
         if target.suffix.lower() != ".png":
             raise ValueError(f"{output}: the output must be a .png file or a folder")
         _refuse_overlap([target], [photos, depth])
+        _refuse_foreign([target])
         return {sample: target}, []
 
     folders = Folders(photos, depth) if depth else find_folders(photos, use_depth=use_depth)
@@ -34,6 +39,7 @@ def plan(photos: Path, depth: Path | None, output: Path, use_depth: bool) -> tup
     ]
     targets = {sample: output / f"{sample.name}.png" for sample in samples if spellings[sample.name.casefold()] == 1}
     _refuse_overlap(targets.values(), [path for sample in samples for path in (sample.photo, sample.depth)])
+    _refuse_foreign(targets.values())
     return targets, problems
 
 
@@ -48,6 +54,20 @@ def _refuse_overlap(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> N
             raise ValueError(f"{path} is an input, and writing there could overwrite it. Choose another output")
 
 
+def _refuse_foreign(outputs: Iterable[Path]) -> None:
+    """Only our own earlier pictures may be replaced: a file of the same name might be someone's mask."""
+
+    def is_ours(path: Path) -> bool:
+        with path.open("rb") as file:
+            start = file.read(128)
+        return not start or f"Software\0{SIGNATURE}".encode() in start
+
+    if foreign := [path for path in outputs if path.exists() and not is_ours(path)]:
+        raise FileExistsError(
+            f"not overwriting what rgbd-sod did not write: {listing(foreign, 3)}. Choose another output"
+        )
+
+
 def write_pictures(
     predictor: Predictor,
     targets: dict[Sample, Path],
@@ -58,7 +78,8 @@ def write_pictures(
     stretch_depth: bool,
 ) -> tuple[list[Path], list[str]]:
     """Return the files written, and the error for each input that could not be read."""
-    written, problems = [], []
+    written, problems, signed = [], [], PngInfo()
+    signed.add_text("Software", SIGNATURE)
     results = predictor.results(((s.photo, s.depth) for s in targets), batch_size, stretch_depth=stretch_depth)
     shown = tqdm(results, "predicting", len(targets), unit="image", disable=len(targets) == 1)
     for result, target in zip(shown, targets.values(), strict=True):
@@ -66,6 +87,8 @@ def write_pictures(
             problems.append(str(result))
             continue
         with replacing(target) as partial:
-            render(result.pair.photo, result.saliency, style, threshold).save(partial, "PNG", compress_level=3)
+            render(result.pair.photo, result.saliency, style, threshold).save(
+                partial, "PNG", compress_level=3, pnginfo=signed
+            )
         written.append(target)
     return written, problems

@@ -65,7 +65,9 @@ def test_inputs_are_never_overwritten(run, saved, data, tmp_path):
     ]:
         status, _, err = run("predict", *inputs, "-m", saved, "-o", output)
         assert status == 1 and "is an input" in err
+    assert run("predict", data / "RGB", data / "depth", "-m", saved, "-o", data / "GT")[0] == 1
     assert contents(data) == before
+    assert [run("predict", data, "-m", saved, "-o", tmp_path / "out")[0] for _ in range(2)] == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -54,3 +54,10 @@ def test_pushing_all_shipped_models(hub, model, monkeypatch):
 def test_a_missing_repository_raises(hub):
     with pytest.raises(OSError, match="owner/none"):
         create_model("hf-hub:owner/none")
+
+
+def test_an_unreachable_hub_is_one_line(hub, saved, capsys):
+    hub.shutdown()
+    hub.server_close()
+    assert main(["push", saved, "owner/repo"]) == 1
+    assert "could not be reached" in capsys.readouterr().err

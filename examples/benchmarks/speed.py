@@ -9,6 +9,7 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -20,6 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import rgbd_sod
 from rgbd_sod.engines import blank_input
 from rgbd_sod.layers.fusion import fuse
+from rgbd_sod.zoo.records import find_record, save_record
 
 PAPER_SIZE = 352
 RUNTIMES = ("eager", "compiled", "onnx", "int8")
@@ -57,7 +59,7 @@ def save_frame(folder):
 
 
 def prepare(name, size, runtimes, folder):
-    """Export the files that the rows need, and return the model's input size and FLOPs."""
+    """Export the files that the rows need, and return the model's FLOPs."""
     model = rgbd_sod.create_model(name, input_size=size)
     if "onnx" in runtimes:
         rgbd_sod.export_onnx(model, folder / "onnx.onnx")
@@ -68,7 +70,7 @@ def prepare(name, size, runtimes, folder):
     # The counter knows attention only in its plain form.
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network(*inputs)
-    return model.input_size, counter.get_total_flops()
+    return counter.get_total_flops()
 
 
 def time_predictor(name, size, runtime, folder, device):
@@ -87,11 +89,20 @@ def time_predictor(name, size, runtime, folder, device):
     return from_files, from_arrays, batched, network, peak
 
 
+def measure(name, size, runtimes, device):
+    with tempfile.TemporaryDirectory() as folder:
+        save_frame(Path(folder))
+        flops = alone(prepare, name, size, runtimes, Path(folder))
+        for runtime in runtimes:
+            yield runtime, flops, alone(time_predictor, name, size, runtime, Path(folder), device)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=rgbd_sod.list_models(pretrained=True))
     parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES)
     parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--record", action="store_true", help="write the eager times into the weight records")
     arguments = parser.parse_args()
 
     limit = alone(machine_limit, arguments.device)
@@ -101,17 +112,19 @@ def main():
     print(f", {alone(time_plain, arguments.device, True)[0] * 1e3:.0f} ms under autocast.\n")
     print("| Model | Size | Runtime | Files, ms | Arrays, ms | Batch 8, ms | Times plain | Share of limit | Peak GB |")
     print("| --- " * 9 + "|")
-    for name in arguments.models:
+    for record in map(find_record, arguments.models):
         # Int8 pays off for large dense convolutions only.
-        runtimes = [runtime for runtime in arguments.runtimes if runtime != "int8" or name == "rd3d_r50"]
-        with tempfile.TemporaryDirectory() as folder:
-            save_frame(Path(folder))
-            size, flops = alone(prepare, name, PAPER_SIZE if name == "rd3d_r50" else None, runtimes, Path(folder))
-            for runtime in runtimes:
-                *times, network, peak = alone(time_predictor, name, size, runtime, Path(folder), arguments.device)
-                cells = [name, size, runtime, *(f"{time * 1e3:.1f}" for time in times)]
+        runtimes = [runtime for runtime in arguments.runtimes if runtime != "int8"]
+        plans = {record.input_size: runtimes}
+        if record.architecture == "rd3d_r50":
+            plans = {record.input_size: ["eager"]} | {PAPER_SIZE: arguments.runtimes}
+        for size, runtimes in plans.items():
+            for runtime, flops, (*times, network, peak) in measure(record.name, size, runtimes, arguments.device):
+                cells = [f"`{record.architecture}`", size, runtime, *(f"{time * 1e3:.1f}" for time in times)]
                 cells += [f"{plain / times[1]:.1f}", f"{flops / network / limit:.0%}", f"{peak:.2f}"]
                 print("|", " | ".join(map(str, cells)), "|", flush=True)
+                if arguments.record and (size, runtime) == (record.input_size, "eager"):
+                    save_record(replace(record, milliseconds=round(times[1] * 1e3, 1)))
 
 
 if __name__ == "__main__":

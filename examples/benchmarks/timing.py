@@ -10,10 +10,10 @@ from skimage.data import stereo_motorcycle
 
 
 def seconds(action, budget=3.0):
-    """The median time of a call, after one to warm up, over at least two calls and about `budget` seconds."""
+    """The median time of a call, after one to warm up, over about `budget` seconds."""
     action()
     times = []
-    while len(times) < 2 or sum(times) < budget:
+    while not times or sum(times) < budget:
         start = time.perf_counter()
         action()
         if torch.accelerator.is_available():

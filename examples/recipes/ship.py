@@ -1,14 +1,12 @@
 """Pack a trained model into the package, score exactly what was packed, and write its record."""
 
 import json
-from dataclasses import asdict
 
 import rgbd_sod
-from rgbd_sod.atomic import write_text
 from rgbd_sod.processes import choose_device, gather, rank_and_world
 from rgbd_sod.zoo.backbones import COMMITS
 from rgbd_sod.zoo.packed import pack, unpack
-from rgbd_sod.zoo.records import RECORDS_FILE, WEIGHTS_FOLDER, WeightRecord
+from rgbd_sod.zoo.records import WEIGHTS_FOLDER, WeightRecord, save_record
 
 TAG = "duts_nlpr"
 TEST_SETS = ("DUTS-TE-500", "NLPR-test", "RGBD-25")
@@ -18,11 +16,6 @@ TRAINING_DATA = (
     "Kinect depth and model-labelled masks)"
 )
 TERMS = "Research use only: DUTS (Wang et al., CVPR 2017) and NLPR (Peng et al., ECCV 2014) are research data sets."
-
-
-def save_record(record):
-    records = {old.name: old for old in rgbd_sod.weight_records()} | {record.name: record}
-    write_text(RECORDS_FILE, json.dumps([asdict(entry) for entry in records.values()], indent=2) + "\n")
 
 
 def ship(trained, space):

@@ -1,11 +1,13 @@
 """Models on the Hugging Face Hub."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from huggingface_hub import HfApi, hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import httpx, validate_repo_id
 from torch import nn
 
 from ..models.base import SaliencyModel
@@ -13,16 +15,23 @@ from .card import GivenScores
 from .saving import CONFIG, WEIGHTS, load_model, read_config, write_model
 
 
+@contextmanager
+def _reaching(address: str) -> Iterator[None]:
+    """Turn a network failure into one line that gives the real reason."""
+    try:
+        yield
+    except (LocalEntryNotFoundError, httpx.TransportError) as error:
+        raise OSError(f"{address}: the Hub could not be reached ({error.__cause__ or error})") from error
+
+
 def load_from_hub(address: str) -> SaliencyModel:
     """Load "owner/repo" or "owner/repo@revision"."""
     repo, _, revision = address.partition("@")
-    try:
+    with _reaching(address):
         config = Path(hf_hub_download(repo, CONFIG, revision=revision or None))
         read_config(config)  # refuse a foreign or newer format before the large download
         # The cache names the folder after the commit, so both files come from the same one.
         weights = Path(hf_hub_download(repo, WEIGHTS, revision=config.parent.name))
-    except LocalEntryNotFoundError as error:
-        raise OSError(f"{address} is not cached and could not be downloaded: {error.__cause__ or error}") from error
     return load_model(config, weights)
 
 
@@ -40,7 +49,7 @@ def push_to_hub(
     if "/" not in repo_id:
         raise ValueError(f"the repository must be named owner/repo, got {repo_id!r}")
     api = HfApi(token=token)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _reaching(repo_id):
         write_model(model, Path(folder), f"hf-hub:{repo_id}", scores, training_data)
         try:
             api.create_repo(repo_id, private=private)

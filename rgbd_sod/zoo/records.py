@@ -1,9 +1,11 @@
 """One record for each set of shipped weights."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from ..atomic import write_text
 
 WEIGHTS_FOLDER = Path(__file__).with_name("weights")
 RECORDS_FILE = WEIGHTS_FOLDER / "records.json"
@@ -34,6 +36,12 @@ class WeightRecord:
 def weight_records() -> list[WeightRecord]:
     """Every record. An architecture's first is its default."""
     return [WeightRecord(**entry) for entry in json.loads(RECORDS_FILE.read_text(encoding="utf-8"))]
+
+
+def save_record(record: WeightRecord) -> None:
+    """Add a record to the package, or replace the one of its name."""
+    records = {old.name: old for old in weight_records()} | {record.name: record}
+    write_text(RECORDS_FILE, json.dumps([asdict(entry) for entry in records.values()], indent=2) + "\n")
 
 
 def find_record(name: str) -> WeightRecord:
