@@ -82,10 +82,10 @@ def time_predictor(name, size, runtime, folder, device):
         predictor = rgbd_sod.Predictor(model, device=device, compile=runtime == "compiled")
     frame = camera_frame()
     inputs = [planes[None] for planes in rgbd_sod.read_pair(*frame).resized(size)]
-    from_files = seconds(lambda: predictor(folder / "RGB/frame.jpg", folder / "depth/frame.png"), budget=2)
-    from_arrays = seconds(lambda: predictor(*frame), budget=2)
-    network, peak = seconds(lambda: predictor.engine(*inputs), budget=2), peak_gigabytes()
-    batched = seconds(lambda: list(predictor.stream([frame] * 8, batch_size=8)), budget=2) / 8
+    from_files = seconds(lambda: predictor(folder / "RGB/frame.jpg", folder / "depth/frame.png"), budget=1.5)
+    from_arrays = seconds(lambda: predictor(*frame), budget=1.5)
+    network, peak = seconds(lambda: predictor.engine(*inputs), budget=1.5), peak_gigabytes()
+    batched = seconds(lambda: list(predictor.stream([frame] * 8, batch_size=8)), budget=1.5) / 8
     return from_files, from_arrays, batched, network, peak
 
 

@@ -46,7 +46,7 @@ def sidecar_mnv3(space):
     settings = {"rank": 0, "frozen_norms": "none", "lr": 3e-3, "backbone_lr": 5e-4, "spoil_share": 0.12}
     sizes = {"sizes": (160, 192, 224), "input_size": 224}
     model = untrained("sidecar_mnv3")
-    return space.stage("mnv3", model, taught_mix(space, 5), steps=2100, batch_size=16, **sizes, **settings)
+    return space.stage("mnv3", model, taught_mix(space, 5), steps=1900, batch_size=16, **sizes, **settings)
 
 
 def rd3d_r50(space):
