@@ -5,6 +5,7 @@ Equation numbers are the paper's. Lists run from the finest level to the coarses
 
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -45,9 +46,8 @@ GateFactory = Callable[[int], nn.Module]
 
 
 @torch.no_grad()
-def convolutional_classifier(fc6: nn.Conv2d, fc7: nn.Conv2d) -> nn.Sequential:
+def convolutional_classifier(fc6: Any, fc7: Any) -> nn.Sequential:
     """Section 3.1: pool5 at stride 1, then FC6 and FC7 as convolutions, subsampled from the classifier's weights."""
-    assert fc6.bias is not None and fc7.bias is not None
     keep = fc6.out_channels // FC_WIDTH
     conv6 = nn.Conv2d(fc6.in_channels, FC_WIDTH, 3, padding=6, dilation=6)
     conv7 = nn.Conv2d(FC_WIDTH, FC_WIDTH, 1)
