@@ -1,7 +1,7 @@
 """Cheap stand-ins that train only the coarse levels of RD3D and FGA, on the photo.
 
 Finding the object takes many images, and the coarse levels do it. Tracing its edge takes few, but the fine
-levels and the depth stream are most of the cost. So the first stage leaves those out and sees three to four
+levels and the depth stream are most of the cost. So the first stage leaves those out and sees several
 times as many images in the same time. The layers are the real model's, so it keeps all that they learn.
 """
 
