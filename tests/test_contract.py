@@ -120,3 +120,13 @@ def test_inverting_depth_changes_nothing_for_a_sidecar(model):
     rgb, depth = (x[None] for x in rgbd_sod.preprocess(*scene()[:2], size=64))
     torch.testing.assert_close(model(rgb, depth), model(rgb, 1 - depth), atol=1e-4, rtol=1e-4)
     assert not torch.equal(model(rgb, depth), model(rgb, depth * 0))
+
+
+def test_the_depth_tint_acts_only_in_the_dark_and_ignores_inversion():
+    rgb, depth = random_input()
+    grey = rgb[:, :1].expand_as(rgb)
+    tinted, plain = small_model(), small_model(depth_tint=False)
+    assert torch.equal(tinted(rgb, depth), plain(rgb, depth))
+    assert torch.allclose(tinted(0.05 * grey), plain(0.05 * grey), atol=1e-5)
+    assert not torch.allclose(tinted(0.05 * grey, depth), plain(0.05 * grey, depth), atol=1e-4)
+    assert torch.allclose(tinted(0.05 * rgb, depth), tinted(0.05 * rgb, 1 - depth), atol=1e-4)

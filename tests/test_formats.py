@@ -15,10 +15,15 @@ from rgbd_sod.tensor_files import read_tensors, write_tensors
 LAYOUTS = {"fga_vgg16": 3348658924, "rd3d_r50": 3170814420, "sidecar_dinov2s": 859315739, "sidecar_mnv3": 1649664001}
 
 
+@pytest.fixture(params=[1, 2])
+def version(request):
+    return request.param
+
+
 @pytest.fixture
-def version_1(tmp_path):
+def released(version, tmp_path):
     """A saved model, its data, and a run from it that was cut short after the first of three steps."""
-    shutil.unpack_archive(FIXTURES / "format_1.zip", tmp_path)
+    shutil.unpack_archive(FIXTURES / f"format_{version}.zip", tmp_path)
     return tmp_path
 
 
@@ -29,21 +34,27 @@ def resume(folder):
     return rgbd_sod.train(model, folder / "data", folder / "run", device="cpu", progress=False, **settings)
 
 
-def test_a_version_1_model_opens(version_1):
-    model = rgbd_sod.create_model(f"local-dir:{version_1 / 'model'}")
-    assert np.allclose(rgbd_sod.predict(model, *scene()[:2]), np.load(version_1 / "saliency.npy"), atol=1e-4)
+def test_a_released_model_opens(released):
+    model = rgbd_sod.create_model(f"local-dir:{released / 'model'}")
+    assert np.allclose(rgbd_sod.predict(model, *scene()[:2]), np.load(released / "saliency.npy"), atol=1e-4)
 
 
-def test_a_version_1_run_resumes(version_1):
-    assert torch.allclose(resume(version_1).head.weight, torch.tensor(np.load(version_1 / "head.npy")), atol=1e-4)
+def test_a_sidecar_tints_the_dark_only_if_it_was_trained_to(released, version):
+    model = rgbd_sod.create_model(f"local-dir:{released / 'model'}")
+    saved_again = rgbd_sod.create_model(f"local-dir:{rgbd_sod.save_model(model, released / 'model')}")
+    assert model.depth_tint == saved_again.depth_tint == (version > 1)
 
 
-def test_a_newer_state_is_refused(version_1):
-    path = version_1 / "run/training_state.safetensors"
+def test_a_released_run_resumes(released):
+    assert torch.allclose(resume(released).head.weight, torch.tensor(np.load(released / "head.npy")), atol=1e-4)
+
+
+def test_a_newer_state_is_refused(released):
+    path = released / "run/training_state.safetensors"
     tensors, header = read_tensors(path)
-    write_tensors(path, tensors, header | {"format_version": 2})
-    with pytest.raises(ValueError, match="version 2"):
-        resume(version_1)
+    write_tensors(path, tensors, header | {"format_version": 99})
+    with pytest.raises(ValueError, match="version 99"):
+        resume(released)
 
 
 @pytest.mark.parametrize("name", rgbd_sod.list_models())

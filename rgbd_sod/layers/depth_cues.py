@@ -31,11 +31,12 @@ def depth_cues(depth: Tensor) -> Tensor:
     return torch.cat([3 * nearness, torch.tanh(12 * (nearness - surroundings)), torch.tanh(40 * edges)], dim=1)
 
 
-def relight(rgb: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
+def relight(rgb: Tensor, cues: Tensor, tint: bool) -> tuple[Tensor, Tensor]:
     """Return the photo, untouched unless it is nearly black, and its darkness (B,1,1,1 in [0, 1]).
 
     A dark photo is denoised, amplified and shaded with the depth, so that the pretrained backbone sees the
-    scene's shapes, which a small depth branch could never recognise as well.
+    scene's shapes, which a small depth branch could never recognise as well. With `tint`, near things also turn
+    red and far ones blue: shading alone can't be told from the photo's own light and dark.
     """
     small = F.avg_pool2d(rgb, 2)
     peak = F.avg_pool2d(small, 4).amax((1, 2, 3), keepdim=True)
@@ -45,7 +46,11 @@ def relight(rgb: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
     brightness = small.mean(1, keepdim=True)
     colour = F.interpolate(F.avg_pool2d(small - brightness, 2), small.shape[2:], mode="bilinear")
     small = (brightness + _blur(brightness, 3)) / 2 + colour
-    amplified = small / (_mean(small * small) + 1e-6).sqrt()
+    contrast = (_mean(small * small) + 1e-6).sqrt()
     shading = 0.08 * cues[:, :1] + 0.08 * cues[:, 1:2] - 0.15 * cues[:, 2:]
-    lit = F.interpolate(0.47 + 0.2 * amplified + shading, rgb.shape[2:], mode="bilinear")
+    if tint:
+        warmth = 0.12 * cues[:, :1] + 0.1 * cues[:, 1:2]
+        shading = torch.cat([shading + warmth, shading, shading - warmth], dim=1)
+        small = small - 0.3 * colour  # mostly noise, which would pass for depth
+    lit = F.interpolate(0.47 + 0.2 * (small / contrast) + shading, rgb.shape[2:], mode="bilinear")
     return rgb + darkness * (lit - rgb), darkness

@@ -9,7 +9,7 @@ from ..layers.basic import Normalise, channels_last, resize_like
 from ..layers.depth_cues import depth_cues, relight
 from ..layers.stages import split_stages
 from ..layers.vit import ViTFeatures
-from .base import SaliencyModel
+from .base import SaliencyModel, check_choice
 
 # Widths at strides 2, 4 and 8; the width at stride 16 depends on the backbone.
 FINE_WIDTHS = (16, 24, 48)
@@ -71,10 +71,12 @@ class Refine(nn.Module):
 class Sidecar(SaliencyModel):
     """The backbone is a plain vision transformer, or a convolutional network with five levels."""
 
-    def __init__(self, network: nn.Module, *, width: int = 64) -> None:
+    def __init__(self, network: nn.Module, *, width: int = 64, depth_tint: bool = True) -> None:
         super().__init__(input_size=256)
         if type(width) is not int or not 8 <= width <= 512:
             raise ValueError(f"width={width!r} is not valid; choose a whole number from 8 to 512")
+        check_choice("depth_tint", depth_tint, (True, False))
+        self.depth_tint = depth_tint
         self.normalise = Normalise(network)
         self.detail: Pyramid | None = None
         if isinstance(network, VisionTransformer):
@@ -106,7 +108,7 @@ class Sidecar(SaliencyModel):
         if size != list(rgb.shape[2:]):
             rgb, depth = (F.interpolate(image, size, mode="bilinear") for image in (rgb, depth))
         cues = depth_cues(depth)
-        rgb, darkness = relight(rgb, cues)
+        rgb, darkness = relight(rgb, cues, self.depth_tint)
         half, quarter, eighth, *coarse = self._photo_levels(channels_last(self.normalise(rgb)))
         depth_quarter, depth_eighth, depth_top = self.depth_branch(channels_last(cues))
 

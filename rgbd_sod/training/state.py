@@ -9,8 +9,9 @@ from torch import nn
 
 from ..atomic import write_text
 from ..tensor_files import check_version, read_tensors, write_tensors
+from ..zoo.migrations import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE, LOG = "training_state.safetensors", "log.jsonl"
 
 
@@ -30,10 +31,12 @@ class RunFolder:
             return
         _, header = read_tensors(self.path, header_only=True)
         check_version(header, FORMAT_VERSION, self.path)
-        saved = header["identity"]
+        saved = migrate(header["identity"], header["format_version"])
         if changed := [key for key in saved if saved[key] != self.identity.get(key)]:
             details = "; ".join(f"{key} was {saved[key]}, now {self.identity.get(key)}" for key in changed)
-            raise FileExistsError(f"{self.folder} holds another run ({details}). Choose a new folder")
+            raise FileExistsError(
+                f"{self.folder} holds another run ({details}). Repeat its settings to resume it, or choose a new folder"
+            )
 
     def save(self, step: int, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler) -> None:
         tensors = {f"model.{key}": value for key, value in model.state_dict().items()}

@@ -27,7 +27,7 @@ ARCHITECTURES = {
 }
 
 
-def resolve_options(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def resolve_options(name: str, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Return every option of an architecture, so that a saved model never depends on a later release's defaults."""
     check_choice("architecture", name, ARCHITECTURES)
     architecture, given = ARCHITECTURES[name], dict(given)
@@ -35,7 +35,7 @@ def resolve_options(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     options = {
         parameter.name: parameter.default for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY
     }
-    options |= {"backbone": architecture.backbone, **architecture.options}
+    options |= {"backbone": architecture.backbone, **architecture.options, **(defaults or {})}
     valid = [*options, "variant"] if architecture.variants else list(options)
     if unknown := [option for option in given if option not in valid]:
         raise ValueError(f"{name} has no option {', '.join(unknown)}; its options are {', '.join(sorted(valid))}")

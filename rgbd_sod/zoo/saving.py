@@ -14,10 +14,11 @@ from ..data.pairing import listing
 from ..models.base import Origin, SaliencyModel, unwrap
 from ..tensor_files import check_version, read_tensors, write_tensors
 from .card import GivenScores, model_card, plain_scores
+from .migrations import migrate
 from .provenance import current_origin
 from .registry import build
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 
 
@@ -79,6 +80,7 @@ def load_model(config_path: Path, weights_path: Path) -> SaliencyModel:
         # A save was killed between moving the weights and the config into place. The weights carry their own.
         check_version(saved_config, FORMAT_VERSION, weights_path)
         config = saved_config
+    config = migrate(config, config["format_version"])
     try:
         origin = Origin(**{field.name: config[field.name] for field in fields(Origin)})
         model = build(origin.architecture, origin.options, pretrained_backbone=False)
