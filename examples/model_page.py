@@ -9,22 +9,28 @@ from skimage import data
 import rgbd_sod
 from rgbd_sod.markup import markdown_table
 from rgbd_sod.rendering import contact_sheet, render
-from rgbd_sod.zoo.records import WEIGHTS_FOLDER
+from rgbd_sod.zoo.records import WEIGHTS_FOLDER, find_record
 
 DOCS = Path(__file__).parent.parent / "docs"
 
 
 def ranked_records():
-    return sorted(rgbd_sod.weight_records(), key=lambda record: -record.scores["DUTS-TE-500"]["s_measure"])
+    defaults = map(find_record, rgbd_sod.list_models(pretrained=True))
+    return sorted(defaults, key=lambda record: -record.scores["DUTS-TE-500"]["s_measure"])
+
+
+def file_bytes(record):
+    earlier = file_bytes(find_record(f"{record.architecture}.{record.continues}")) if record.continues else 0
+    return earlier + (WEIGHTS_FOLDER / record.source).stat().st_size
 
 
 def table():
     records = ranked_records()
     rows = [
         [
-            f"`{record.architecture}`",
+            f"`{record.name}`",
             f"{record.parameters / 1e6:.1f}M",
-            f"{(WEIGHTS_FOLDER / record.source).stat().st_size / 1e6:.1f} MB",
+            f"{file_bytes(record) / 1e6:.1f} MB",
             str(record.input_size),
             *(f"{scores['s_measure']:.3f} / {scores['mae']:.3f}" for scores in record.scores.values()),
             f"{record.milliseconds:.0f} ms" if record.milliseconds else "",

@@ -5,6 +5,7 @@ from helpers import same_weights, small_model
 from hub_server import Hub
 from huggingface_hub import constants
 
+import rgbd_sod
 from rgbd_sod import create_model, push_to_hub
 from rgbd_sod.cli import main
 
@@ -48,7 +49,8 @@ def test_an_existing_public_repository_needs_consent(hub, saved, capsys):
 def test_pushing_all_shipped_models(hub, model, monkeypatch):
     monkeypatch.setattr("rgbd_sod.cli.commands._model", lambda name: model)
     assert main(["push", "all", "owner"]) == 0
-    assert "owner/rd3d_r50.duts_nlpr" in hub.commits and len(hub.commits) == 4 and all(hub.private.values())
+    assert set(hub.commits) == {f"owner/{record.name}" for record in rgbd_sod.weight_records()}
+    assert "owner/rd3d_r50.duts_nlpr" in hub.commits and all(hub.private.values())
 
 
 def test_a_missing_repository_raises(hub):

@@ -11,6 +11,7 @@ from helpers import SMALL, same_weights, small_model
 from rgbd_sod import create_model, save_model
 from rgbd_sod.training.adapters import add_adapters, merge_adapters
 from rgbd_sod.zoo.packed import pack, unpack
+from rgbd_sod.zoo.updates import read_update, write_update
 
 
 @pytest.mark.parametrize(
@@ -115,3 +116,20 @@ def test_packing_keeps_only_what_changed(tmp_path):
     assert (tmp_path / "packed").stat().st_size < 2e6
     state = unpack(base, tmp_path / "packed")
     torch.testing.assert_close(state, trained.state_dict(), atol=2e-4, rtol=1e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 0.01, 100])
+def test_an_update_keeps_nearly_all_of_each_change_in_four_bits(tmp_path, scale):
+    changes = {
+        "dense": torch.randn(70, 9, 3, 3) * (torch.arange(70) > 9).view(-1, 1, 1, 1),  # some blocks are all zero
+        "low_rank": torch.randn(500, 3) @ torch.randn(3, 300),
+    }
+    earlier = {key: scale * torch.randn_like(change) for key, change in changes.items()}
+    earlier |= {"same": torch.randn(300, 300), "running_var": torch.ones(9)}
+    later = earlier | {key: earlier[key] + scale * change for key, change in changes.items()}
+    later["running_var"] = torch.full([9], 1e6)
+    write_update(later, earlier, tmp_path / "update")
+    state = read_update(earlier, tmp_path / "update")
+    assert (tmp_path / "update").stat().st_size < 6000
+    assert all(torch.equal(state[key], later[key]) for key in ("same", "running_var"))
+    assert all((state[key] - later[key]).norm() < 0.2 * scale * change.norm() for key, change in changes.items())

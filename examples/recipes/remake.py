@@ -1,24 +1,21 @@
-"""Remake a shipped weights file and its record. Run it again to resume.
+"""Remake a model's first weights, from its backbone, and their record. Run it again to resume.
 
     torchrun --nproc-per-node 2 examples/recipes/remake.py MODEL DATA RUNS
 
 DATA holds DUTS-TR and NLPR-train to train on, and the test sets that the record reports.
 """
 
-import argparse
-from pathlib import Path
-
 import torch
 from coarse import LOGIT_GAIN, CoarseFGA, CoarseRD3D
-from ship import ship
+from ship import FIRST_TAG, ship_first
 from torch import nn
-from workspace import Workspace
+from workspace import run_recipe
 
 import rgbd_sod
 from rgbd_sod.layers.gates import FactorizedGate
 from rgbd_sod.layers.inflate import inflate
 from rgbd_sod.models import fga
-from rgbd_sod.processes import choose_device, process_group
+from rgbd_sod.processes import choose_device
 from rgbd_sod.training.adapters import add_adapters
 
 
@@ -27,16 +24,20 @@ def untrained(name, **options):
     return rgbd_sod.create_model(name, pretrained="backbone", **options)
 
 
+def teacher(model):
+    return rgbd_sod.Predictor(model, device=choose_device(), precision="fp32")
+
+
 def taught_mix(space, repeats):
     """DUTS, and NLPR's real depth under the best model's masks, several times over."""
-    nlpr, _ = space.labelled_nlpr(lambda: rgbd_sod.create_model("sidecar_dinov2s"), "nlpr_masks")
+    nlpr, _ = space.labelled_nlpr(lambda: teacher(rgbd_sod.create_model(f"sidecar_dinov2s.{FIRST_TAG}")), "nlpr_masks")
     return space.duts + repeats * nlpr
 
 
 def sidecar_dinov2s(space):
-    model = untrained("sidecar_dinov2s")
+    model = untrained("sidecar_dinov2s", depth_tint=False)
     space.stage("dinov2s_photos", model, space.duts, steps=800, sizes=(224,), frozen_stages=4, input_size=288)
-    nlpr, _ = space.labelled_nlpr(lambda: model, "nlpr_first_masks")
+    nlpr, _ = space.labelled_nlpr(lambda: teacher(model), "nlpr_first_masks")
     settings = {"lr": 1e-3, "backbone_lr": 3e-4, "frozen_stages": 4, "spoil_share": 0.12, "seed": 1}
     mix = space.duts + 5 * nlpr
     return space.stage("dinov2s_depth", model, mix, steps=440, sizes=(256, 256, 320), input_size=320, **settings)
@@ -45,7 +46,7 @@ def sidecar_dinov2s(space):
 def sidecar_mnv3(space):
     settings = {"rank": 0, "frozen_norms": "none", "lr": 3e-3, "backbone_lr": 5e-4, "spoil_share": 0.12}
     sizes = {"sizes": (160, 192, 224), "input_size": 224}
-    model = untrained("sidecar_mnv3")
+    model = untrained("sidecar_mnv3", depth_tint=False)
     return space.stage("mnv3", model, taught_mix(space, 5), steps=1900, batch_size=16, **sizes, **settings)
 
 
@@ -97,14 +98,5 @@ def fga_vgg16(space):
     return space.stage("fga_whole", model, taught_mix(space, 5), steps=260, batch_size=6, **sizes, **settings)
 
 
-RECIPES = {recipe.__name__: recipe for recipe in (sidecar_dinov2s, sidecar_mnv3, rd3d_r50, fga_vgg16)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", choices=RECIPES)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("runs", type=Path)
-    arguments = parser.parse_args()
-    with process_group(choose_device()):
-        workspace = Workspace(arguments.data, arguments.runs)
-        ship(RECIPES[arguments.model](workspace), workspace)
+    run_recipe(__doc__, (sidecar_dinov2s, sidecar_mnv3, rd3d_r50, fga_vgg16), ship_first)

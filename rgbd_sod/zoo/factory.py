@@ -13,6 +13,7 @@ from .rd3d_checkpoint import read_rd3d_checkpoint
 from .records import WEIGHTS_FOLDER, WeightRecord, find_record, weight_records
 from .registry import ARCHITECTURES, build, resolve_options
 from .saving import CONFIG, WEIGHTS, load_model, load_strictly
+from .updates import read_update
 
 HUB, LOCAL = "hf-hub:", "local-dir:"
 
@@ -80,17 +81,13 @@ def _load_authors(architecture: str, options: dict[str, Any], path: "str | os.Pa
 
 
 def _load_shipped(record: WeightRecord, options: dict[str, Any]) -> SaliencyModel:
-    asked = resolve_options(record.architecture, options) if options else record.options
+    asked = resolve_options(record.architecture, options, defaults=record.options)
     if changed := [f"{key}={value!r}" for key, value in asked.items() if value != record.options[key]]:
         raise ValueError(
             f"there are no trained weights for {record.architecture} with {', '.join(changed)}. "
             "Pass pretrained='backbone' and train it"
         )
-    if record.source.startswith(HUB):
-        model = _load_saved(record.source)
-    else:
-        model = build(record.architecture, record.options, pretrained_backbone=True, commit=record.backbone_commit)
-        load_strictly(model, unpack(model, WEIGHTS_FOLDER / record.source), record.source)
+    model = _load_source(record)
     model.input_size = record.input_size
     model.origin = replace(
         origin_of(model),
@@ -102,3 +99,17 @@ def _load_shipped(record: WeightRecord, options: dict[str, Any]) -> SaliencyMode
         fingerprint=fingerprint(model),
     )
     return model.eval()
+
+
+def _load_source(record: WeightRecord) -> SaliencyModel:
+    if record.source.startswith(HUB):
+        return _load_saved(record.source)
+    path = WEIGHTS_FOLDER / record.source
+    if record.continues:
+        earlier = _load_source(find_record(f"{record.architecture}.{record.continues}")).state_dict()
+        model = build(record.architecture, record.options, pretrained_backbone=False)
+        load_strictly(model, read_update(earlier, path), record.source)
+    else:
+        model = build(record.architecture, record.options, pretrained_backbone=True, commit=record.backbone_commit)
+        load_strictly(model, unpack(model, path), record.source)
+    return model

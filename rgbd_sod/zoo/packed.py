@@ -30,15 +30,19 @@ def pack(trained: SaliencyModel, untrained: SaliencyModel, path: Path) -> None:
     for key, value in trained.state_dict().items():
         if key in base and torch.equal(value, base[key]):
             unchanged.append(key)
-        elif value.ndim > 1 and (factors := _factorise((value - base.get(key, 0)).flatten(1))):
+        elif value.ndim > 1 and (factors := factorise((value - base.get(key, 0)).flatten(1))):
             tensors[f"{key}:up"], tensors[f"{key}:down"] = (factor.half() for factor in factors)
         else:
-            # Running variances can leave half precision's range.
-            tensors[key] = value.half() if value.is_floating_point() and "running_" not in key else value
+            tensors[key] = compact(key, value)
     write_tensors(path, tensors, {"format_version": FORMAT_VERSION, "unchanged": unchanged})
 
 
-def _factorise(matrix: Tensor) -> tuple[Tensor, Tensor] | None:
+def compact(key: str, value: Tensor) -> Tensor:
+    """Half precision, except for running statistics, which can leave its range."""
+    return value.half() if value.is_floating_point() and "running_" not in key else value
+
+
+def factorise(matrix: Tensor) -> tuple[Tensor, Tensor] | None:
     """Return factors if the matrix has low rank and they are smaller than it."""
     left, strengths, right = torch.svd_lowrank(matrix, q=min(MAX_RANK + 1, *matrix.shape))
     rank = int((strengths > 1e-4 * strengths[0]).sum())

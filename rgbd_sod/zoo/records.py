@@ -15,7 +15,7 @@ RECORDS_FILE = WEIGHTS_FOLDER / "records.json"
 class WeightRecord:
     architecture: str
     tag: str
-    # A file in the package that completes the backbone, or "hf-hub:owner/repo@revision".
+    # A file in the package that completes the backbone or updates an earlier tag, or "hf-hub:owner/repo@revision".
     source: str
     options: dict[str, Any]
     backbone_commit: str
@@ -27,6 +27,8 @@ class WeightRecord:
     scores: dict[str, dict[str, float]]
     # From 640x480 arrays to the mask with `Predictor`, on the machine that docs/speed.md names.
     milliseconds: float | None = None
+    # The earlier tag that these weights were trained from, and that their file updates.
+    continues: str | None = None
 
     @property
     def name(self) -> str:
@@ -39,9 +41,14 @@ def weight_records() -> list[WeightRecord]:
 
 
 def save_record(record: WeightRecord) -> None:
-    """Add a record to the package, or replace the one of its name."""
-    records = {old.name: old for old in weight_records()} | {record.name: record}
-    write_text(RECORDS_FILE, json.dumps([asdict(entry) for entry in records.values()], indent=2) + "\n")
+    """Replace the record of this name, or add it as its architecture's default."""
+    records = weight_records()
+    names, architectures = [old.name for old in records], [old.architecture for old in records]
+    if record.name in names:
+        records[names.index(record.name)] = record
+    else:
+        records.insert([*architectures, record.architecture].index(record.architecture), record)
+    write_text(RECORDS_FILE, json.dumps([asdict(entry) for entry in records], indent=2) + "\n")
 
 
 def find_record(name: str) -> WeightRecord:
