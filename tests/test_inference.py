@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import random_input, same_weights, save, scene, small_model
+from precision import Emulated
 from torch import nn
 
 from rgbd_sod import Predictor, evaluate, evaluate_maps, predict, preprocess
@@ -42,6 +43,16 @@ def test_a_predictor_is_a_snapshot(model):
 def test_bfloat16_stays_close(name):
     model = small_model(name)
     assert np.abs(Predictor(model, precision="bf16")(PHOTO, DEPTH) - predict(model, PHOTO, DEPTH)).mean() < 0.02
+
+
+@pytest.mark.parametrize("name", ["rd3d_r50", "sidecar_dinov2s"])
+def test_the_benchmarks_emulation_rounds_as_bfloat16_does(name):
+    model = small_model(name)
+    predictor = Predictor(model, precision="bf16")
+    with Emulated():
+        emulated = predictor(PHOTO, DEPTH)
+    exact = predict(model, PHOTO, DEPTH)
+    assert np.abs(emulated - exact).mean() == pytest.approx(np.abs(predictor(PHOTO, DEPTH) - exact).mean(), rel=0.5)
 
 
 @pytest.mark.parametrize("name", ["rd3d_r50", "sidecar_mnv3"])

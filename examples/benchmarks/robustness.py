@@ -4,6 +4,7 @@ import argparse
 
 import numpy as np
 from PIL import Image
+from skimage import data
 
 import rgbd_sod
 from rgbd_sod.data.depth import find_holes
@@ -65,6 +66,13 @@ def blank_wall(predictor):
     return max(means)
 
 
+def bare_texture(predictor):
+    """The largest mean probability over real photos of brick, grass and gravel, with sloping depth or none."""
+    slope = np.linspace(3, 2, 512)[:, None] * np.ones(512)
+    photos = (data.brick(), data.grass(), data.gravel())
+    return max(predictor(photo, depth).mean() for photo in photos for depth in (slope, None))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="a data set with depth and masks")
@@ -74,8 +82,10 @@ if __name__ == "__main__":
     samples = find_samples(arguments.data)[:: arguments.every]
     if samples[0].depth is None:
         parser.error(f"{arguments.data} has no depth")
-    print("| Model | Images |", " | ".join(CONDITIONS), "| Blank wall |\n" + "| --- " * (len(CONDITIONS) + 3) + "|")
+    columns = ["Model", "Images", *CONDITIONS, "Blank wall", "Bare texture"]
+    print("|", " | ".join(columns), "|\n" + "| --- " * len(columns) + "|")
     for name in arguments.models:
         predictor = rgbd_sod.Predictor(rgbd_sod.create_model(name), device=choose_device(), precision="fp32")
-        cells = [f"{value:.3f}" for value in (*s_measures(predictor, samples), blank_wall(predictor))]
+        values = (*s_measures(predictor, samples), blank_wall(predictor), bare_texture(predictor))
+        cells = [f"{value:.3f}" for value in values]
         print(f"| `{name}` | {len(samples)} |", " | ".join(cells), "|", flush=True)
