@@ -32,6 +32,8 @@ class SaliencyModel(nn.Module):
 
     backbone: nn.Module
     origin: Origin | None = None
+    # It holds shipped weights that were asked for without a tag.
+    unpinned: bool = False
 
     def __init__(self, input_size: int) -> None:
         super().__init__()

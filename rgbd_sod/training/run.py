@@ -1,7 +1,6 @@
 """`train`: from data sets to a saved model."""
 
 import copy
-import zlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -20,9 +19,10 @@ from ..zoo.provenance import current_origin, fingerprint, origin_of, tuned_origi
 from ..zoo.saving import save_model
 from .adapters import merge_adapters
 from .batches import Batches
+from .identity import as_started, data_identity, model_identity
 from .loop import Trainer, run_steps
 from .recipes import Recipe, get_recipe
-from .state import RunFolder
+from .state import RunFolder, saved_identity
 from .teacher import with_mask_paths, write_missing_masks
 
 
@@ -60,8 +60,11 @@ def train(
         if not (found := [sample for sample in found if sample.place not in reserved]):
             raise ValueError("validation_names lists every training image, so none is left to train on")
     samples = with_mask_paths(found, folder / "teacher_masks")
-    working = copy.deepcopy(given).float()
-    working.input_size = recipe.input_size or given.input_size
+    saved = saved_identity(folder)
+    start = as_started(given, saved.get("weights"))
+    teacher = teacher and as_started(unwrap(teacher), saved.get("teacher"))
+    working = copy.deepcopy(start).float()
+    working.input_size = recipe.input_size or start.input_size
 
     def validate() -> dict[str, float]:
         scores = evaluate(working, held_out, stretch_depth=stretch_depth, weighted_f=False, distributed=True)
@@ -70,8 +73,8 @@ def train(
     with process_group(place):
         rank, world = rank_and_world()
         batches = Batches(samples, recipe, working.input_size, stretch_depth, rank, world)
-        identity = asdict(recipe) | _model_identity(given) | {"size": working.input_size, "processes": world}
-        identity |= {"data": _data_identity(found), "teacher": teacher and _model_identity(unwrap(teacher))["weights"]}
+        identity = asdict(recipe) | model_identity(start) | {"size": working.input_size, "processes": world}
+        identity |= {"data": data_identity(found), "teacher": teacher and model_identity(unwrap(teacher))["weights"]}
         run = RunFolder(folder, identity)
         _together(run.check)
         resuming = gather(run.path.exists())[0]
@@ -94,6 +97,7 @@ def train(
             workers=workers,
             progress=progress,
         )
+        vars(given).update(vars(start))  # an earlier tag's options come with its weights
         origin = current_origin(given) if origin_of(given).fingerprint else origin_of(given)
         merge_adapters(working)
         merge_adapters(given)
@@ -110,25 +114,6 @@ def _together(action: Callable[[], object]) -> None:
     except (OSError, ValueError) as error:
         gather(error)
     gather(None)
-
-
-def _model_identity(model: SaliencyModel) -> dict[str, Any]:
-    origin = origin_of(model)
-    # An untrained model's random weights differ each time it is built, and a resumed run replaces them anyway.
-    weights = None
-    if origin.fingerprint:
-        now = current_origin(model)
-        weights = now.base_weights if now.base_weights and not now.tuned else now.fingerprint
-    return {"architecture": origin.architecture, "options": origin.options, "weights": weights}
-
-
-def _data_identity(samples: list[Sample]) -> str:
-    """All the names and a few files' bytes: it tells data sets apart, yet lets one be moved or a bad file be mended."""
-    checksum = zlib.crc32(ascii([(s.name, s.depth is None, s.mask is None) for s in samples]).encode())
-    for sample in (samples[0], samples[len(samples) // 2], samples[-1]):
-        for path in filter(None, (sample.photo, sample.depth, sample.mask)):
-            checksum = zlib.crc32(path.read_bytes(), checksum)
-    return f"{len(samples)} images ({checksum:08x})"
 
 
 def _describe(samples: list[Sample]) -> str:

@@ -15,6 +15,15 @@ FORMAT_VERSION = 2
 STATE, LOG = "training_state.safetensors", "log.jsonl"
 
 
+def saved_identity(folder: Path) -> dict[str, Any]:
+    """The identity of the run in a folder; empty if it holds none."""
+    if not (folder / STATE).exists():
+        return {}
+    _, header = read_tensors(folder / STATE, header_only=True)
+    check_version(header, FORMAT_VERSION, folder / STATE)
+    return migrate(header["identity"], header["format_version"])
+
+
 class RunFolder:
     """`identity` holds everything that must be equal for a saved state to belong to this run."""
 
@@ -29,9 +38,7 @@ class RunFolder:
             if self.folder.exists() and any(not path.name.startswith(".") for path in self.folder.iterdir()):
                 raise FileExistsError(f"{self.folder} is not empty and holds no run to resume. Choose a new folder")
             return
-        _, header = read_tensors(self.path, header_only=True)
-        check_version(header, FORMAT_VERSION, self.path)
-        saved = migrate(header["identity"], header["format_version"])
+        saved = saved_identity(self.folder)
         if changed := [key for key in saved if saved[key] != self.identity.get(key)]:
             details = "; ".join(f"{key} was {saved[key]}, now {self.identity.get(key)}" for key in changed)
             raise FileExistsError(

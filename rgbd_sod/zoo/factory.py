@@ -55,6 +55,7 @@ def create_model(
         model = _load_authors(architecture, options, checkpoint)
     elif pretrained is True:
         model = _load_shipped(find_record(name), options)
+        model.unpinned = not has_tag
     else:
         model = build(architecture, options, pretrained_backbone=pretrained == "backbone")
     if input_size is not None:
