@@ -2,7 +2,7 @@
 
     torchrun --nproc-per-node 2 examples/recipes/refine.py MODEL DATA RUNS
 
-DATA is as for remake.py.
+DATA is as for remake.py. Two of the recipes train in bfloat16, which is slow on a processor that lacks it.
 """
 
 from consensus import Consensus
@@ -29,7 +29,8 @@ def agreed_mix(space, repeats):
 def sidecar_dinov2s(space):
     settings = {"lr": 1e-3, "backbone_lr": 3.5e-4, "frozen_stages": 1, "spoil_share": 0.2, "seed": 2}
     model, mix = first_weights("sidecar_dinov2s"), agreed_mix(space, 14)
-    return space.stage("dinov2s_refined", model, mix, steps=1100, sizes=(224, 256, 256, 320), **settings)
+    sizes = (224, 256, 256, 320)
+    return space.stage("dinov2s_refined", model, mix, steps=1900, sizes=sizes, precision="bf16", **settings)
 
 
 def sidecar_mnv3(space):
