@@ -36,14 +36,14 @@ def sidecar_dinov2s(space):
 def sidecar_mnv3(space):
     settings = {"rank": 0, "frozen_norms": "none", "lr": 2e-3, "backbone_lr": 4e-4, "spoil_share": 0.17, "seed": 2}
     model, mix = first_weights("sidecar_mnv3"), agreed_mix(space, 5)
-    return space.stage("mnv3_refined", model, mix, steps=2600, batch_size=16, sizes=(192, 224), **settings)
+    return space.stage("mnv3_refined", model, mix, steps=3800, batch_size=16, sizes=(192, 224), **settings)
 
 
 def rd3d_r50(space):
     # Three images in a process are too few for batch statistics, so the norms keep those they have.
-    settings = {"frozen_stages": 4, "frozen_norms": "all", "lr": 6e-4, "backbone_lr": 2e-4, "spoil_share": 0.02}
+    settings = {"frozen_stages": 3, "frozen_norms": "all", "lr": 6e-4, "backbone_lr": 2e-4, "spoil_share": 0.02}
     model, mix = first_weights("rd3d_r50"), agreed_mix(space, 3)
-    return space.stage("rd3d_refined", model, mix, steps=800, batch_size=6, sizes=(224,), seed=2, **settings)
+    return space.stage("rd3d_refined", model, mix, steps=1500, batch_size=6, precision="bf16", seed=2, **settings)
 
 
 RECIPES = (sidecar_dinov2s, sidecar_mnv3, rd3d_r50)
