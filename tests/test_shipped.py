@@ -5,12 +5,13 @@ import runpy
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, FIXTURES, python
+from helpers import EXAMPLES, FIXTURES, python, same_weights, write_data_set
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
 from skimage.data import stereo_motorcycle
 
 import rgbd_sod
+from rgbd_sod.training.loop import Trainer
 from rgbd_sod.zoo.records import WEIGHTS_FOLDER
 
 RECORDS = {record.name: record for record in rgbd_sod.weight_records()}
@@ -55,6 +56,28 @@ def test_a_tuned_models_card_keeps_the_terms_and_drops_the_scores(tmp_path):
     model.head.bias.data += 1
     card = (rgbd_sod.save_model(model, tmp_path) / "README.md").read_text()
     assert "Fine-tuned from sidecar\\_mnv3" in card and "Research use only" in card and "NLPR-test" not in card
+
+
+def test_a_run_resumes_after_the_default_tag_has_moved(tmp_path, monkeypatch):
+    data, step = write_data_set(tmp_path / "data", 2, ("RGB", "depth", None)), Trainer.step
+    settings = {"steps": 2, "batch_size": 2, "input_size": 64, "save_every": 0, "progress": False, "device": "cpu"}
+
+    def train(name, folder):
+        return rgbd_sod.train(load(name), data, tmp_path / folder, teacher=load(name), **settings)
+
+    def stop_after_one_step(trainer, *arguments):
+        if trainer.optimizer.state:
+            raise KeyboardInterrupt
+        return step(trainer, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", stop_after_one_step)
+        train("sidecar_mnv3.duts_nlpr", "run")
+    with pytest.raises(FileExistsError, match="weights was sidecar_mnv3.duts_nlpr,"):
+        train("sidecar_mnv3.duts_nlpr_v2", "run")
+    resumed = train("sidecar_mnv3", "run")
+    assert same_weights(resumed, train("sidecar_mnv3.duts_nlpr", "unbroken"))
+    assert not resumed.depth_tint and not rgbd_sod.create_model(f"local-dir:{tmp_path / 'run'}").depth_tint
 
 
 def test_the_files_are_small():
