@@ -73,7 +73,7 @@ def test_a_run_resumes_after_the_default_tag_has_moved(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "step", stop_after_one_step)
         train("sidecar_mnv3.duts_nlpr", "run")
-    with pytest.raises(FileExistsError, match="weights was sidecar_mnv3.duts_nlpr,"):
+    with pytest.raises(FileExistsError, match=r"weights was sidecar_mnv3\.duts_nlpr,"):
         train("sidecar_mnv3.duts_nlpr_v2", "run")
     resumed = train("sidecar_mnv3", "run")
     assert same_weights(resumed, train("sidecar_mnv3.duts_nlpr", "unbroken"))
