@@ -7,7 +7,7 @@ from PIL import Image
 from skimage import data
 
 import rgbd_sod
-from rgbd_sod.markup import markdown_table
+from rgbd_sod._utils.markup import markdown_table
 from rgbd_sod.rendering import contact_sheet, render
 from rgbd_sod.zoo.records import WEIGHTS_FOLDER, find_record
 

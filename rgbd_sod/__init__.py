@@ -8,7 +8,7 @@ __version__ = "0.2.0"
 # Imported on first use, so that `rgbd-sod --help` and the reading code don't wait for torch or need it.
 _HOMES = {
     "Folders": "data.folders",
-    "Predictor": "inference",
+    "Predictor": "inference.predictor",
     "Recipe": "training.recipes",
     "SaliencyDataset": "data.dataset",
     "SaliencyMetrics": "metrics",
@@ -19,11 +19,11 @@ _HOMES = {
     "create_model": "zoo.factory",
     "evaluate": "evaluation.models",
     "evaluate_maps": "evaluation.maps",
-    "export_onnx": "export",
-    "inflate": "layers.inflate",
+    "export_onnx": "inference.export",
+    "inflate": "models.rd3d.inflate",
     "iou_loss": "training.losses",
     "list_models": "zoo.factory",
-    "predict": "inference",
+    "predict": "inference.predictor",
     "preprocess": "data.dataset",
     "push_to_hub": "zoo.hub",
     "read_pair": "data.pair",
@@ -41,12 +41,12 @@ if TYPE_CHECKING:
     from .evaluation.comparison import compare as compare
     from .evaluation.maps import evaluate_maps as evaluate_maps
     from .evaluation.models import evaluate as evaluate
-    from .export import export_onnx as export_onnx
-    from .inference import Predictor as Predictor
-    from .inference import predict as predict
-    from .layers.inflate import inflate as inflate
+    from .inference.export import export_onnx as export_onnx
+    from .inference.predictor import Predictor as Predictor
+    from .inference.predictor import predict as predict
     from .metrics import SaliencyMetrics as SaliencyMetrics
     from .metrics import Scores as Scores
+    from .models.rd3d.inflate import inflate as inflate
     from .training.losses import bce_iou_loss as bce_iou_loss
     from .training.losses import bce_loss as bce_loss
     from .training.losses import iou_loss as iou_loss

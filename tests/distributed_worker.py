@@ -10,7 +10,7 @@ from helpers import random_input, same_weights, small_model
 from torch.nn.parallel import DistributedDataParallel
 
 import rgbd_sod
-from rgbd_sod.processes import gather
+from rgbd_sod._utils.processes import gather
 from rgbd_sod.training.loop import Trainer
 
 data, folder = map(Path, sys.argv[1:])

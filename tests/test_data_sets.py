@@ -7,7 +7,7 @@ from helpers import save, scene, write_data_set
 from rgbd_sod import Folders, SaliencyDataset
 from rgbd_sod.data.augment import AUGMENTATIONS
 from rgbd_sod.data.folders import find_samples
-from rgbd_sod.data.robust_mix import robust_mix
+from rgbd_sod.training.robust_mix import robust_mix
 
 
 @pytest.mark.parametrize(

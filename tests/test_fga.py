@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from helpers import lively, random_input
 from references import plain_fga, plain_gate
 
-from rgbd_sod.layers.gates import FactorizedGate, apply_gate
-from rgbd_sod.layers.tiled import TiledConv2d
-from rgbd_sod.models.fga import FGA
+from rgbd_sod.models.fga.gates import FactorizedGate, apply_gate
+from rgbd_sod.models.fga.network import FGA
+from rgbd_sod.models.fga.tiled import TiledConv2d
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_the_gate_equals_the_plain_formula(size):
 
 @pytest.mark.parametrize("size", [1, 3, 7])
 def test_the_tiled_backward_pass(size, monkeypatch):
-    monkeypatch.setattr("rgbd_sod.layers.tiled.TILE", 12)
+    monkeypatch.setattr("rgbd_sod.models.fga.tiled.TILE", 12)
     conv = TiledConv2d(6, 3, size, padding=size // 2).double()
     x = torch.randn(2, 6, 7, 5, dtype=torch.double, requires_grad=True)
     outputs = conv(x), torch.nn.Conv2d.forward(conv, x)

@@ -10,7 +10,7 @@ import torch
 from helpers import FIXTURES, scene
 
 import rgbd_sod
-from rgbd_sod.tensor_files import read_tensors, write_tensors
+from rgbd_sod._utils.tensor_files import read_tensors, write_tensors
 
 LAYOUTS = {"fga_vgg16": 3348658924, "rd3d_r50": 3170814420, "sidecar_dinov2s": 859315739, "sidecar_mnv3": 1649664001}
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from rgbd_sod import Predictor, evaluate, evaluate_maps, predict, preprocess
 from rgbd_sod.data.masks import to_grey
-from rgbd_sod.layers.fusion import fuse
+from rgbd_sod.inference.fusion import fuse
 
 PHOTO, DEPTH, _ = scene()
 

@@ -8,7 +8,7 @@ from references import plain_rd3d
 from torch import nn
 
 import rgbd_sod
-from rgbd_sod.layers.folded import FoldedConv3d, fold, unfold
+from rgbd_sod.models.rd3d.folded import FoldedConv3d, fold, unfold
 
 
 @pytest.fixture(scope="module")

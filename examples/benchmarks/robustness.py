@@ -7,10 +7,10 @@ from PIL import Image
 from skimage import data
 
 import rgbd_sod
+from rgbd_sod._utils.processes import choose_device
 from rgbd_sod.data.depth import find_holes
 from rgbd_sod.data.folders import find_samples
 from rgbd_sod.data.masks import read_mask, resize_map, to_grey
-from rgbd_sod.processes import choose_device
 
 
 def darken(photo, rng):

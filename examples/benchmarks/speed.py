@@ -19,8 +19,8 @@ from timing import camera_frame, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
 import rgbd_sod
-from rgbd_sod.engines import blank_input
-from rgbd_sod.layers.fusion import fuse
+from rgbd_sod.inference.engines import blank_input
+from rgbd_sod.inference.fusion import fuse
 from rgbd_sod.zoo.records import find_record, save_record
 
 PAPER_SIZE = 352

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 import rgbd_sod
-from rgbd_sod.processes import choose_device
+from rgbd_sod._utils.processes import choose_device
 
 # Each is a model, an input size, and whether it sees the image mirrored.
 VIEWS = (

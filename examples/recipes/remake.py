@@ -12,10 +12,10 @@ from torch import nn
 from workspace import run_recipe
 
 import rgbd_sod
-from rgbd_sod.layers.gates import FactorizedGate
-from rgbd_sod.layers.inflate import inflate
+from rgbd_sod._utils.processes import choose_device
 from rgbd_sod.models import fga
-from rgbd_sod.processes import choose_device
+from rgbd_sod.models.fga.gates import FactorizedGate
+from rgbd_sod.models.rd3d.inflate import inflate
 from rgbd_sod.training.adapters import add_adapters
 
 

@@ -3,7 +3,7 @@
 import json
 
 import rgbd_sod
-from rgbd_sod.processes import choose_device, gather, rank_and_world
+from rgbd_sod._utils.processes import choose_device, gather, rank_and_world
 from rgbd_sod.zoo.backbones import COMMITS
 from rgbd_sod.zoo.packed import pack, unpack
 from rgbd_sod.zoo.records import WEIGHTS_FOLDER, WeightRecord, save_record

@@ -8,8 +8,8 @@ import torch.distributed as dist
 from safetensors.torch import load_file
 
 import rgbd_sod
+from rgbd_sod._utils.processes import choose_device, process_group, rank_and_world
 from rgbd_sod.data.folders import find_samples
-from rgbd_sod.processes import choose_device, process_group, rank_and_world
 from rgbd_sod.training.adapters import merge_adapters
 from rgbd_sod.training.teacher import with_mask_paths, write_missing_masks
 

@@ -32,7 +32,7 @@ def _model(name: str, pretrained: Any = True, **options: Any) -> Any:
 
 
 def _predictor(arguments: Namespace, precision: str) -> Any:
-    from ..processes import choose_device
+    from .._utils.processes import choose_device
 
     if arguments.model.endswith(".onnx"):
         return rgbd_sod.Predictor(arguments.model, device=arguments.device, precision=precision)
@@ -59,7 +59,7 @@ def models(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> int:
-    from ..folder_prediction import plan, write_pictures
+    from ..inference.folders import plan, write_pictures
 
     targets, unpaired = plan(arguments.photo, arguments.depth, arguments.output, arguments.use_depth)
     written, unreadable = write_pictures(
@@ -133,7 +133,7 @@ def compare(arguments: Namespace) -> None:
                 raise ValueError(f"{arguments.output} is an input. Choose another output")
     for label, source in methods.items():
         if not Path(source).is_dir() or Path(source, "model.safetensors").exists():
-            from ..processes import choose_device
+            from .._utils.processes import choose_device
 
             methods[label], device = _model(source), str(choose_device(arguments.device))
     comparison = rgbd_sod.compare(

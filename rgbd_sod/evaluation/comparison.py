@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from PIL import Image
 
-from ..atomic import replacing, write_text
+from .._utils.atomic import replacing, write_text
 from ..data.folders import Folders, find_maps, find_mask_folder, find_samples
 from ..data.masks import read_map, read_mask
 from ..data.pairing import Names, PathLike, listing, read_names
@@ -61,7 +61,7 @@ class _ModelTrial:
 
     def pictures(self, index: int) -> list[Image.Image]:
         from ..data.pair import read_pair
-        from ..inference import predict
+        from ..inference.predictor import predict
 
         sample = self.samples[index]
         pair = read_pair(sample.photo)

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from .._utils.threads import core_count, map_ahead
 from ..data.folders import find_maps
 from ..data.masks import read_map, read_mask, resize_map
 from ..data.pairing import Names, PathLike
 from ..metrics import ImageScores, SaliencyMetrics, Scores, score_image
-from ..threads import core_count, map_ahead
 
 
 def evaluate_maps(

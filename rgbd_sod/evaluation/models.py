@@ -8,13 +8,13 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
+from .._utils.processes import gather, process_group, rank_and_world
+from .._utils.threads import core_count, map_ahead
 from ..data.folders import Data, Sample, find_samples
 from ..data.masks import read_mask, resize_map, to_grey
 from ..data.pairing import Names
-from ..inference import Prediction, Predictor
+from ..inference.predictor import Prediction, Predictor
 from ..metrics import ImageScores, SaliencyMetrics, Scores, score_image
-from ..processes import gather, process_group, rank_and_world
-from ..threads import core_count, map_ahead
 
 
 def evaluate(

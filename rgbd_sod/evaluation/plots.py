@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..atomic import replacing
+from .._utils.atomic import replacing
 from .tables import Table
 
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 
-from ..markup import csv_text, latex_text, markdown_table, markdown_text
+from .._utils.markup import csv_text, latex_text, markdown_table, markdown_text
 from ..metrics import METRICS, ImageScores, Scores
 
 USUAL_METRICS = ("s_measure", "max_f", "weighted_f", "max_e", "mae")

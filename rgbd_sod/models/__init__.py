@@ -1,1 +1,1 @@
-"""One file for each architecture. Constructors take a timm network and touch no file or network."""
+"""One folder for each family of networks. Nothing here touches a file or the network."""

@@ -10,8 +10,8 @@ from torch.utils.data import Dataset
 
 from ..data.dataset import load_sample
 from ..data.folders import Sample
-from ..data.robust_mix import robust_mix
 from .recipes import Recipe
+from .robust_mix import robust_mix
 
 Batch = tuple[Tensor, Tensor, Tensor]
 

@@ -4,7 +4,7 @@ import zlib
 from typing import Any
 
 from ..data.folders import Sample
-from ..engines import placement
+from ..inference.engines import placement
 from ..models.base import SaliencyModel
 from ..zoo.factory import create_model
 from ..zoo.provenance import current_origin, origin_of

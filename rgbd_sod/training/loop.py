@@ -12,9 +12,9 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from ..engines import PRECISIONS
+from .._utils.processes import gather, rank_and_world
+from ..inference.engines import PRECISIONS
 from ..models.base import SaliencyModel
-from ..processes import gather, rank_and_world
 from .adapters import LowRank, add_adapters
 from .batches import Batch, Batches, seed_for
 from .losses import LOSSES

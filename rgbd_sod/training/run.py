@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._utils.processes import choose_device, gather, process_group, rank_and_world
 from ..data.folders import Data, Sample, find_samples
 from ..data.pairing import Names, PathLike, listing
 from ..evaluation.models import evaluate
-from ..inference import Predictor
+from ..inference.predictor import Predictor
 from ..models.base import SaliencyModel, unwrap
-from ..processes import choose_device, gather, process_group, rank_and_world
 from ..zoo.provenance import current_origin, fingerprint, origin_of, tuned_origin
 from ..zoo.saving import save_model
 from .adapters import merge_adapters

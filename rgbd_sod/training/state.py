@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..atomic import write_text
-from ..tensor_files import check_version, read_tensors, write_tensors
+from .._utils.atomic import write_text
+from .._utils.tensor_files import check_version, read_tensors, write_tensors
 from ..zoo.migrations import migrate
 
 FORMAT_VERSION = 2

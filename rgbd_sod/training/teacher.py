@@ -6,9 +6,9 @@ from pathlib import Path
 from PIL import ExifTags, Image
 from tqdm import tqdm
 
-from ..atomic import replacing
+from .._utils.atomic import replacing
 from ..data.folders import Sample
-from ..inference import Predictor
+from ..inference.predictor import Predictor
 
 
 def with_mask_paths(samples: list[Sample], folder: Path) -> list[Sample]:

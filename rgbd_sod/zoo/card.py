@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from ..markup import markdown_table, markdown_text
+from .._utils.markup import markdown_table, markdown_text
 from ..metrics import METRICS, Scores
 from ..models.base import Origin
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..models.base import SaliencyModel, check_choice
+from ..models.rd3d.checkpoint import read_rd3d_checkpoint
 from .hub import load_from_hub
 from .packed import unpack
 from .provenance import fingerprint, origin_of
-from .rd3d_checkpoint import read_rd3d_checkpoint
 from .records import WEIGHTS_FOLDER, WeightRecord, find_record, weight_records
 from .registry import ARCHITECTURES, build, resolve_options
 from .saving import CONFIG, WEIGHTS, load_model, load_strictly

@@ -13,8 +13,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from .._utils.tensor_files import check_version, read_tensors, write_tensors
 from ..models.base import SaliencyModel
-from ..tensor_files import check_version, read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 MAX_RANK = 48

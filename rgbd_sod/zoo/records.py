@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..atomic import write_text
+from .._utils.atomic import write_text
 
 WEIGHTS_FOLDER = Path(__file__).with_name("weights")
 RECORDS_FILE = WEIGHTS_FOLDER / "records.json"

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..models import fga, rd3d
 from ..models.base import Origin, SaliencyModel, check_choice
-from ..models.sidecar import Sidecar
+from ..models.fga import network as fga
+from ..models.rd3d import network as rd3d
+from ..models.sidecar.network import Sidecar
 from .backbones import create_backbone, full_name
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..atomic import replacing
+from .._utils.atomic import replacing
+from .._utils.tensor_files import check_version, read_tensors, write_tensors
 from ..data.pairing import listing
 from ..models.base import Origin, SaliencyModel, unwrap
-from ..tensor_files import check_version, read_tensors, write_tensors
 from .card import GivenScores, model_card, plain_scores
 from .migrations import migrate
 from .provenance import current_origin

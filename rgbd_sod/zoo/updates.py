@@ -17,7 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..tensor_files import check_version, read_tensors, write_tensors
+from .._utils.tensor_files import check_version, read_tensors, write_tensors
 from .packed import compact, factorise
 
 FORMAT_VERSION = 1

@@ -8,12 +8,12 @@ import torch
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 
-from ..layers.basic import Normalise, channels_last, resize_like
-from ..layers.folded import FoldedConv3d, FoldedNorm
-from ..layers.inflate import inflate
-from ..layers.stages import LEVELS, Stages, split_stages
-from ..layers.two_stream import SeparateStreams, add_depth_channel, shared_streams
-from .base import SaliencyModel, check_choice
+from ...layers.basic import Normalise, channels_last, resize_like
+from ...layers.stages import LEVELS, Stages, split_stages
+from ...layers.two_stream import SeparateStreams, add_depth_channel, shared_streams
+from ..base import SaliencyModel, check_choice
+from .folded import FoldedConv3d, FoldedNorm
+from .inflate import inflate
 
 WIDTH = 32
 MODALITIES = 2

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .basic import batch_norm
+from ...layers.basic import batch_norm
 from .tiled import ThinConv2d
 
 

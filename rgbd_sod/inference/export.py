@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from .atomic import replacing
-from .data.folders import Data, Sample, find_samples
-from .data.pair import check_size, read_pair
-from .data.pairing import PathLike
+from .._utils.atomic import replacing
+from ..data.folders import Data, Sample, find_samples
+from ..data.pair import check_size, read_pair
+from ..data.pairing import PathLike
+from ..models.base import unwrap
 from .engines import blank_input, placement
-from .layers.fusion import fuse
-from .models.base import unwrap
+from .fusion import fuse
 
 OPSET = 18
 CALIBRATION_IMAGES = 32

@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
-from ..layers.basic import Normalise, channels_last, resize_like
-from ..layers.depth_cues import depth_cues, relight
-from ..layers.stages import split_stages
-from ..layers.vit import ViTFeatures
-from .base import SaliencyModel, check_choice
+from ...layers.basic import Normalise, channels_last, resize_like
+from ...layers.stages import split_stages
+from ..base import SaliencyModel, check_choice
+from .cues import depth_cues, relight
+from .vit import ViTFeatures
 
 # Widths at strides 2, 4 and 8; the width at stride 16 depends on the backbone.
 FINE_WIDTHS = (16, 24, 48)

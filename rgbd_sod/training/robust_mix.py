@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms import v2
 
-from .depth import fill_holes
+from ..data.depth import fill_holes
 
 EMPTY_SHARE = 0.03
 # A photo is spoiled more often when real depth can stand in for it.

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .layers.fusion import FusedConv, fuse
-from .models.base import check_choice, unwrap
-from .processes import choose_device
+from .._utils.processes import choose_device
+from ..models.base import check_choice, unwrap
+from .fusion import FusedConv, fuse
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

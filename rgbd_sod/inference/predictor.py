@@ -11,11 +11,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from .data.decode import Source
-from .data.pair import Pair, read_pair
+from .._utils.threads import map_ahead
+from ..data.decode import Source
+from ..data.pair import Pair, read_pair
+from ..models.base import unwrap
 from .engines import OnnxEngine, TorchEngine, placement
-from .models.base import unwrap
-from .threads import map_ahead
 
 GPU_BATCH_SIZE = 8
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from PIL.PngImagePlugin import PngInfo
 from tqdm import tqdm
 
-from .atomic import replacing
-from .data.folders import Folders, Sample, find_folders, match_samples
-from .data.pairing import listing
-from .inference import Predictor
-from .rendering import render
+from .._utils.atomic import replacing
+from ..data.folders import Folders, Sample, find_folders, match_samples
+from ..data.pairing import listing
+from ..rendering import render
+from .predictor import Predictor
 
 SIGNATURE = "rgbd_sod"
 

@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from timm.models.vgg import ConvMlp
 from torch import Tensor, nn
 
-from ..layers.basic import Normalise, batch_norm, resize_like
-from ..layers.gates import CBAM, ConvolutionalGate, FactorizedGate
-from ..layers.stages import LEVELS, Stages, split_stages
-from ..layers.tiled import tile_convolutions
-from ..layers.two_stream import shared_streams, split_streams
-from .base import SaliencyModel, check_choice
+from ...layers.basic import Normalise, batch_norm, resize_like
+from ...layers.stages import LEVELS, Stages, split_stages
+from ...layers.two_stream import shared_streams, split_streams
+from ..base import SaliencyModel, check_choice
+from .gates import CBAM, ConvolutionalGate, FactorizedGate
+from .tiled import tile_convolutions
 
 WIDTH = 64
 FC_WIDTH = 1024

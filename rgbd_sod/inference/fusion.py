@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .folded import FoldedConv3d, FoldedNorm, neighbourhoods, per_slice
-from .tiled import TiledConv2d
+from ..models.fga.tiled import TiledConv2d
+from ..models.rd3d.folded import FoldedConv3d, FoldedNorm, neighbourhoods, per_slice
 
 _CONVOLUTIONS = (nn.Conv2d, FoldedConv3d, TiledConv2d)
 _NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm)

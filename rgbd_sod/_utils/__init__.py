@@ -1,0 +1,1 @@
+"""Plumbing: atomic writes, checks, markup, processes, threads and tensor files."""

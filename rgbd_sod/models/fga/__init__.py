@@ -1,0 +1,1 @@
+"""FGA: the network and its gates."""

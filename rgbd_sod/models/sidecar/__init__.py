@@ -1,0 +1,1 @@
+"""The sidecars: the network, its input processing, and the SAM 2 stage."""
