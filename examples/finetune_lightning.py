@@ -13,7 +13,9 @@ class Saliency(lightning.LightningModule):
     def __init__(self, model):
         super().__init__()
         self.model = model.train()  # Lightning keeps whatever mode each module is in
-        self.model.backbone.eval()  # small batches would spoil the backbone's norm statistics
+        for module in self.model.modules():
+            if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+                module.eval()  # small batches would spoil the norms' statistics, in the decoder too
         self.metrics = rgbd_sod.SaliencyMetrics(weighted_f=False)
 
     def training_step(self, batch):
@@ -29,7 +31,7 @@ class Saliency(lightning.LightningModule):
         self.metrics.reset()
 
     def configure_optimizers(self):
-        return torch.optim.AdamW(self.parameters(), lr=2e-5)
+        return torch.optim.AdamW(self.parameters(), lr=5e-6)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,12 @@ from helpers import small_model, write_data_set
 from hypothesis import settings
 
 import rgbd_sod
+from rgbd_sod.cli import main
+from rgbd_sod.zoo.registry import ARCHITECTURES
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # processes that share cores crawl if each starts a thread for every core
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -38,3 +44,29 @@ def model():
 def saved(tmp_path_factory):
     """The name of a small saved model."""
     return f"local-dir:{rgbd_sod.save_model(small_model(), tmp_path_factory.mktemp('saved'))}"
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """The same model as an ONNX file."""
+    return rgbd_sod.export_onnx(small_model(), tmp_path_factory.mktemp("exported") / "model.onnx")
+
+
+@pytest.fixture(autouse=True)
+def registry():
+    """Forget the architectures that a test registers."""
+    before = set(ARCHITECTURES)
+    yield
+    for name in set(ARCHITECTURES) - before:
+        del ARCHITECTURES[name]
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command, and return its status, output and errors."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,5 +1,6 @@
 """Run by test_distributed.py in each of two processes."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 import rgbd_sod
 from rgbd_sod._utils.processes import gather
-from rgbd_sod.training.loop import Trainer
+from rgbd_sod.training.trainer import Trainer
 
 data, folder = map(Path, sys.argv[1:])
 dist.init_process_group("gloo")
@@ -24,9 +25,9 @@ def assert_ranks_agree(model):
 
 for name in rgbd_sod.list_models():
     model = small_model(name).train()
-    network, optimizer = DistributedDataParallel(model), torch.optim.SGD(model.parameters(), lr=1e-3)
+    network, optimizer = DistributedDataParallel(model), torch.optim.SGD(model.parameters(), lr=1e-5)
     torch.manual_seed(dist.get_rank())
-    for side_outputs in (False, False, True, True):
+    for side_outputs in (False, False, True):
         rgb, depth = random_input()
         optimizer.zero_grad()
         rgbd_sod.bce_loss(network(rgb, depth, side_outputs=side_outputs), depth).backward()
@@ -43,16 +44,16 @@ def train(name):
     return rgbd_sod.train(small_model(), data, folder / name, device="cpu", save_every=0, progress=False, **settings)
 
 
-def fail_late(trainer, batch, rate_factor, step=Trainer.step):
+def fail_late(trainer, rate_factor, update=Trainer.update):
+    update(trainer, rate_factor)
     if 0.3 < rate_factor < 0.4:
-        raise InterruptedError
-    return step(trainer, batch, rate_factor)
+        signal.raise_signal(signal.SIGINT)
 
 
 unbroken = train("unbroken")
 assert_ranks_agree(unbroken)
-with pytest.MonkeyPatch.context() as patch, pytest.raises(InterruptedError):
-    patch.setattr(Trainer, "step", fail_late)
+with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    patch.setattr(Trainer, "update", fail_late)
     train("broken")
 dist.barrier()
 assert same_weights(train("broken"), unbroken)

@@ -14,6 +14,7 @@ class Hub(ThreadingHTTPServer):
         self.private = {}  # repository to its visibility
         self.commits = {}  # repository to commit to path to bytes
         self.blobs = {}
+        self.refusal = None  # the status with which to refuse creating a repository
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -34,7 +35,7 @@ class Handler(BaseHTTPRequestHandler):
         routes = {
             "/api/repos/create": self.create,
             "/api/validate-yaml": lambda _: self.reply({}),
-            "/api/models/([^/]+/[^/]+)": lambda _, repo: self.reply({"id": repo, "private": self.server.private[repo]}),
+            "/api/models/([^/]+/[^/]+)": self.describe,
             "/api/models/(.+)/preupload/main": self.preupload,
             "/api/models/(.+)/commit/main": self.commit,
             r"/.+\.git/info/lfs/objects/batch": self.lfs_batch,
@@ -48,7 +49,14 @@ class Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_POST = do_PUT = handle_any
 
+    def describe(self, _, repo):
+        if repo not in self.server.private:
+            return self.reply({}, 404, {"X-Error-Code": "RepoNotFound"})
+        self.reply({"id": repo, "private": self.server.private[repo]})
+
     def create(self, body):
+        if self.server.refusal:
+            return self.reply({"error": "You may not create a model here"}, self.server.refusal)
         asked = json.loads(body)
         repo = f"{asked['organization']}/{asked['name']}"
         status = 409 if repo in self.server.private else 200

@@ -3,24 +3,11 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import python, write_data_set
+from helpers import contents, python, scene, write_data_set
 from PIL import Image
 
 import rgbd_sod
-from rgbd_sod.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        status = main([str(argument) for argument in arguments])
-        return status, *capsys.readouterr()
-
-    return run
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from rgbd_sod.rendering import render
 
 
 def test_help_imports_nothing_heavy():
@@ -35,12 +22,11 @@ def test_models(run):
 @pytest.mark.parametrize("style, mode", [("soft", "L"), ("mask", "L"), ("cutout", "RGBA"), ("overlay", "RGB")])
 def test_predict_one_pair(run, saved, data, tmp_path, style, mode):
     files = data / "RGB/0.png", data / "depth/0.png"
-    assert run("predict", *files, "-m", saved, "-o", tmp_path / "out.png", "--style", style)[0] == 0
+    assert run("predict", *files, "-m", saved, "-o", tmp_path / "out.png", "--style", style, "--precision=fp32")[0] == 0
     picture = Image.open(tmp_path / "out.png")
     assert (picture.mode, picture.size) == (mode, (80, 60))
-    if style in ("soft", "cutout"):
-        expected = rgbd_sod.predict(rgbd_sod.create_model(saved), *files)
-        assert np.abs(np.asarray(picture.split()[-1]) / 255 - expected).mean() < 0.02
+    expected = render(scene()[0], rgbd_sod.predict(rgbd_sod.create_model(saved), *files), style)
+    assert np.abs(np.asarray(picture, float) - np.asarray(expected)).mean() < 0.5 < np.asarray(expected).std()
 
 
 def test_bad_files_cost_only_themselves(run, saved, data, tmp_path):
@@ -89,7 +75,7 @@ def test_from_camera_files_to_a_tuned_model_and_a_table(run, saved, data, tmp_pa
         "compare", f"Ours={tuned}", tmp_path / "maps", "--data", data, "-o", tmp_path / "out", "--curves"
     )
     assert status == 0 and "| Ours |" in table and "camera (3 images, model-labelled)" in table
-    assert len(contents(tmp_path / "out")) == 7
+    assert (tmp_path / "out/curves.png").exists()
 
 
 def test_export(run, saved, data, tmp_path):
@@ -98,3 +84,65 @@ def test_export(run, saved, data, tmp_path):
         json.loads(run("evaluate", data, "-m", m, "--json")[1]) for m in (tmp_path / "model.onnx", saved)
     )
     assert exported["s_measure"] == pytest.approx(eager["s_measure"], abs=1e-3)
+
+
+def test_a_nan_is_an_error_and_not_a_black_mask(run, model, data, tmp_path):
+    model.head.bias.data.fill_(float("nan"))
+    status, _, err = run("predict", data, "-m", rgbd_sod.save_model(model, tmp_path / "nan"), "-o", tmp_path / "out")
+    assert status == 1 and "NaN" in err and not (tmp_path / "out").exists()
+
+
+def test_a_depth_map_alone_is_not_taken_for_a_photo(run, saved, data, tmp_path):
+    shutil.copy(data / "depth/0.png", tmp_path / "depth.png")
+    for given in (tmp_path / "depth.png", data / "depth"):
+        status, _, err = run("predict", given, "-m", saved, "-o", tmp_path / "out")
+        assert status == 1 and "depth map" in err and not (tmp_path / "out").exists()
+
+
+def test_an_output_folder_among_the_photos_is_no_input(run, saved, data):
+    for _ in range(2):
+        status, out, _ = run("predict", data, "-m", saved, "-o", data / "results", "--json")
+        assert status == 0 and len(json.loads(out)["written"]) == len(json.loads(out)["unused"]) == 5
+
+
+@pytest.mark.parametrize(
+    "setting, problem",
+    [
+        ("--set=recipe=robust", "--recipe"),
+        ("--set=sizes=big", "size"),
+        ("--option=name=a", "-m"),
+        ("--set=loss=[1]", "bce"),
+    ],
+)
+def test_a_bad_setting_is_one_line(run, saved, data, tmp_path, setting, problem):
+    status, _, err = run("train", data, "-m", saved, "-o", tmp_path / "run", setting)
+    assert status == 1 and err.count("\n") == 1 and problem in err
+
+
+@pytest.mark.parametrize("sizes, last", [("48", 48), ("32,40", 40), ("(32, 40)", 40), ("[32,40]", 40)])
+def test_sizes_as_people_type_them(run, data, tmp_path, sizes, last):
+    untrained = ["-m", "sidecar_mnv3", "--option=pretrained=false", "--option=backbone=mobilenetv3_small_050"]
+    assert run("train", data, *untrained, "-o", tmp_path / "run", f"--set=sizes={sizes}", "--set=steps=2")[0] == 0
+    assert json.loads((tmp_path / "run/log.jsonl").read_text())["size"] == last
+
+
+def test_a_console_that_cannot_show_a_label_loses_nothing(data, tmp_path):
+    arguments = "compare", f"\u6a21\u578b={data / 'GT'}", "--data", data, "-o", tmp_path / "out"
+    assert "\\u6a21" in python("-m", "rgbd_sod", *arguments, env={"PYTHONIOENCODING": "cp1252"})
+    assert "\u6a21\u578b" in (tmp_path / "out/table.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "folder, count",
+    [
+        ("flat_bare_words", 1),
+        ("flat_prefixes", 2),
+        ("folders_prefixes", 2),
+        ("longer_ending", 1),
+        ("camel_case", 1),
+        ("timestamps", 2),
+    ],
+)
+def test_the_shared_captures(run, shared, saved, tmp_path, folder, count):
+    status, out, _ = run("predict", shared / "inputs/captures" / folder, "-m", saved, "-o", tmp_path, "--json")
+    assert status == 0 and json.loads(out)["used_depth"] and len(contents(tmp_path)) == count

@@ -1,13 +1,16 @@
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import torch
 from helpers import save, scene, write_data_set
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rgbd_sod import Folders, SaliencyDataset
 from rgbd_sod.data.augment import AUGMENTATIONS
-from rgbd_sod.data.folders import find_samples
-from rgbd_sod.training.robust_mix import robust_mix
+from rgbd_sod.data.folders import find_samples, match_samples
+from rgbd_sod.data.layout import found_layout
 
 
 @pytest.mark.parametrize(
@@ -77,13 +80,116 @@ def test_augmentation_keeps_the_three_aligned(data, augment):
         assert ((depth < 0.3) != mask).float().mean() < 0.03
 
 
-def test_the_robust_mix_stays_in_range_and_covers_its_cases(data):
-    dataset, seen = SaliencyDataset(data, 48), set()
-    for draw in range(200):
-        rgb, depth, mask = dataset[0]
-        rgb, depth, mask = planes = robust_mix(rgb, depth * (draw % 2), mask, lambda: dataset[1], 0.2)
-        assert all(plane.shape[1:] == (48, 48) and 0 <= plane.min() <= plane.max() <= 1 for plane in planes)
-        cases = {"dark": rgb.max() < 0.2, "no depth": not depth.any(), "empty": not mask.any()}
-        seen |= {name for name, holds in cases.items() if holds}
-        assert not mask.any() or torch.equal(mask, dataset[0][2])
-    assert seen == {"dark", "no depth", "empty"}
+def test_a_transform_is_applied_and_checked(data):
+    flipped = SaliencyDataset(data, 48, transform=lambda *planes: [x.flip(1) for x in planes])[0]
+    assert all(
+        torch.equal(ours, plain.flip(1)) for ours, plain in zip(flipped, SaliencyDataset(data, 48)[0], strict=True)
+    )
+    with pytest.raises(ValueError, match="transform must give"):
+        SaliencyDataset(data, 48, transform=lambda rgb, depth, mask: rgb)[0]
+    with pytest.raises(ValueError, match="transform="):
+        SaliencyDataset(data, 48, augment=lambda *planes: planes)
+
+
+def test_images_in_subfolders_count(data):
+    for folder in ("RGB", "depth", "GT"):
+        (data / folder / "day2").mkdir()
+        for name in "123":
+            (data / folder / f"{name}.png").rename(data / folder / f"day2/{int(name) - 1}.png")
+    assert sorted(sample.name for sample in find_samples(data)) == ["0", "4", "day2/0", "day2/1", "day2/2"]
+    assert [sample.name for sample in find_samples(data, names=["RGB/day2/0.png"])] == ["day2/0"]
+
+
+def test_two_splits_are_not_taken_as_one(tmp_path):
+    for split in ("train", "test"):
+        write_data_set(tmp_path / split, 1)
+    with pytest.raises(ValueError, match="more than one split"):
+        find_samples(tmp_path)
+
+
+def test_photos_are_found_wherever_they_lie_and_whatever_they_are_called(tmp_path):
+    names = ["a.jpg", "face_mask.jpg", "images/logo.jpg"]
+    for name in names:
+        save(tmp_path / name, scene()[0])
+    assert {s.photo for s in find_samples(tmp_path, masks="ignored")} == {tmp_path / name for name in names}
+
+
+def test_depth_under_a_name_that_says_nothing_is_not_a_photo(tmp_path):
+    for name, pixels in zip(("a.png", "a_z.png"), scene(), strict=False):
+        save(tmp_path / name, pixels)
+    with pytest.raises(ValueError, match=r"look like depth.*a_z\.png"):
+        find_samples(tmp_path, masks="ignored")
+
+
+def test_an_association_file_pairs_timestamps(tmp_path):
+    for folder, times, plane in ("rgb", ("1.10", "1.20"), 0), ("depth", ("1.11", "1.19"), 1):
+        for time in times:
+            save(tmp_path / folder / f"{time}.png", scene()[plane])
+    lines = "# rgb depth\n1.10 rgb/1.10.png 1.11 depth/1.11.png\n1.19 depth/1.19.png 1.20 rgb/1.20.png\n"
+    (tmp_path / "associate.txt").write_text(lines)
+    assert [(s.name, s.depth.stem) for s in find_samples(tmp_path, masks="ignored")] == [
+        ("1.10", "1.11"),
+        ("1.20", "1.19"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "line, chosen",
+    [
+        ("A/RGB/0.png", ["A/0"]),
+        ("/elsewhere/B/RGB/1.png", ["B/1"]),
+        ("A\\RGB\\1.jpg", ["A/1"]),
+        ("A/RGB/0.png,B/RGB/1.png", ["A/0", "B/1"]),
+        ("B/RGB/0.png B/depth/0.png B/GT/0.png", ["B/0"]),
+        ("0.png, 1.png", ["A/0", "A/1", "B/0", "B/1"]),
+        ("cafe\u0301 1,2", ["A/caf\xe9 1,2"]),
+        ("A/RGB/caf\xe9 1,2.png", ["A/caf\xe9 1,2"]),
+        ("C/RGB/0.png", None),
+        ("A/RGB/0.png,A/RGB/7.png", None),
+    ],
+)
+def test_what_a_line_of_names_picks(tmp_path, line, chosen):
+    both = [write_data_set(tmp_path / name, 2) for name in "AB"]
+    for folder, accented in ("RGB", "\xe9"), ("depth", "e\u0301"), ("GT", "\xe9"):
+        shutil.copy(tmp_path / f"A/{folder}/0.png", tmp_path / f"A/{folder}/caf{accented} 1,2.png")
+    with nullcontext() if chosen else pytest.raises(ValueError, match="listed names"):
+        assert [f"{s.photo.parts[-3]}/{s.name}" for s in find_samples(both, names=[line])] == chosen
+
+
+WORDS = {"photo": ["rgb", "color", "Image"], "depth": ["depth", "Depth", "disparity"], "mask": ["mask", "GT", "label"]}
+PATTERNS = [
+    "{word}/{below}{id}",
+    "{word}s/{below}{word}{id}",
+    "{below}{id}_{word}",
+    "{below}{word}-{id}",
+    "{below}{word}/{id}",
+]
+
+
+@given(
+    st.sampled_from(PATTERNS),
+    st.fixed_dictionaries({role: st.sampled_from(words) for role, words in WORDS.items()}),
+    st.sets(
+        st.tuples(st.sampled_from(["", "day2/", "a/b/"]), st.sampled_from(["1", "01", "10", "7x"])),
+        min_size=1,
+        max_size=4,
+    ),
+    st.randoms(),
+)
+def test_every_image_is_used_in_its_role_or_named_in_an_error(tmp_path_factory, pattern, words, ids, chance):
+    root, truth, whole = tmp_path_factory.mktemp("generated"), {}, chance.random() < 0.5
+    for below, number in sorted(ids):
+        for role, pixels in zip(WORDS, scene(height=8, width=8), strict=True):
+            for suffix in [".png"] if whole else chance.choice([[".png"]] * 4 + [[], [".png", ".tif"]]):
+                truth[save(root / (pattern.format(word=words[role], below=below, id=number) + suffix), pixels)] = (
+                    role,
+                    below,
+                    number,
+                )
+    if not whole and chance.random() < 0.3:
+        truth[save(root / chance.choice(["stray.png", "more/stray.png"]), scene()[0])] = "photo", "", "stray"
+    samples, faults = match_samples(found_layout(root, use_depth=True), use_depth=True, use_masks=True)
+    for sample in samples:
+        assert all(truth[path] == (role, *truth[sample.photo][1:]) for role in WORDS if (path := getattr(sample, role)))
+    assert {path for sample in samples for path in sample.files} | {fault.path for fault in faults} == set(truth)
+    assert not whole or (len(samples) == len(ids) and not faults)

@@ -12,10 +12,16 @@ from helpers import FIXTURES, scene
 import rgbd_sod
 from rgbd_sod._utils.tensor_files import read_tensors, write_tensors
 
-LAYOUTS = {"fga_vgg16": 3348658924, "rd3d_r50": 3170814420, "sidecar_dinov2s": 859315739, "sidecar_mnv3": 1649664001}
+LAYOUTS = {
+    "fga_vgg16": 3348658924,
+    "rd3d_r50": 3170814420,
+    "sidecar_dinov2s": 2273804525,
+    "sidecar_mnv3": 2066046373,
+    "sidecar_sam2": 1546437371,
+}
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def version(request):
     return request.param
 
@@ -27,11 +33,11 @@ def released(version, tmp_path):
     return tmp_path
 
 
-def resume(folder):
+def resume(folder, **changes):
     model = rgbd_sod.create_model(f"local-dir:{folder / 'model'}").requires_grad_(False)
     model.head.requires_grad_(True)
     settings = {"steps": 3, "batch_size": 2, "augmentation": "none", "lr": 0.01, "frozen_norms": "all"}
-    return rgbd_sod.train(model, folder / "data", folder / "run", device="cpu", progress=False, **settings)
+    return rgbd_sod.train(model, folder / "data", folder / "run", device="cpu", progress=False, **settings | changes)
 
 
 def test_a_released_model_opens(released):
@@ -39,14 +45,24 @@ def test_a_released_model_opens(released):
     assert np.allclose(rgbd_sod.predict(model, *scene()[:2]), np.load(released / "saliency.npy"), atol=1e-4)
 
 
-def test_a_sidecar_tints_the_dark_only_if_it_was_trained_to(released, version):
+def test_a_sidecar_keeps_the_options_that_it_was_trained_with(released, version):
     model = rgbd_sod.create_model(f"local-dir:{released / 'model'}")
     saved_again = rgbd_sod.create_model(f"local-dir:{rgbd_sod.save_model(model, released / 'model')}")
     assert model.depth_tint == saved_again.depth_tint == (version > 1)
+    assert model.robust_input == saved_again.robust_input == (version > 2)
+    assert not (released / "model/README.generated.md").exists()
 
 
 def test_a_released_run_resumes(released):
     assert torch.allclose(resume(released).head.weight, torch.tensor(np.load(released / "head.npy")), atol=1e-4)
+
+
+def test_a_released_run_can_be_made_longer_but_not_given_other_data(released):
+    first = resume(released).head.weight
+    assert not torch.equal(resume(released, steps=4).head.weight, first)
+    shutil.copy(released / "data/GT/0.png", released / "data/GT/1.png")
+    with pytest.raises(FileExistsError, match="data was"):
+        resume(released, steps=5)
 
 
 def test_a_newer_state_is_refused(released):

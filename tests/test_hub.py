@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from helpers import same_weights, small_model
+from helpers import own_model, same_weights, small_model
 from hub_server import Hub
 from huggingface_hub import constants
 
@@ -63,3 +63,18 @@ def test_an_unreachable_hub_is_one_line(hub, saved, capsys):
     hub.server_close()
     assert main(["push", saved, "owner/repo"]) == 1
     assert "could not be reached" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_token_that_may_not_create_can_still_write(hub, model, status):
+    hub.refusal, hub.private["owner/existing"] = status, True
+    push_to_hub(model, "owner/existing")
+    assert list(hub.commits) == ["owner/existing"]
+    with pytest.raises(OSError, match=str(status)):
+        push_to_hub(model, "stranger/repo")
+
+
+def test_a_users_own_model_goes_there_and_back(hub):
+    model = own_model(widths=(5,))
+    push_to_hub(model, "owner/mine")
+    assert same_weights(create_model("hf-hub:owner/mine"), model)

@@ -6,9 +6,11 @@ from helpers import save
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import ndimage
 
 from rgbd_sod import SaliencyMetrics, evaluate_maps
 from rgbd_sod.metrics import METRICS
+from rgbd_sod.metrics.boundary_f import boundary_f_measure
 
 pytestmark = pytest.mark.filterwarnings("ignore:This class will be removed", "ignore::RuntimeWarning")
 
@@ -29,7 +31,7 @@ def reference(pairs):
 
 
 def assert_agree(scores, expected):
-    assert all(np.isfinite(getattr(scores, name)) for name in METRICS)
+    assert all(np.isfinite(getattr(scores, name)) for name in METRICS if name != "boundary_f")
     for name, value in expected.items():
         if not np.isnan(value).any():
             assert getattr(scores, name) == pytest.approx(value, abs=1e-4), name
@@ -92,3 +94,32 @@ def test_published_maps(shared):
     assert (scores.s_measure, scores.mae, scores.max_f_of_means) == pytest.approx((0.751, 0.121, 0.844), abs=5e-4)
     pairs = [[np.asarray(Image.open(f / path.name).convert("L")) for f in (maps, masks)] for path in maps.iterdir()]
     assert_agree(scores, reference(pairs))
+
+
+@given(st.integers(0, 10**6))
+def test_boundary_f_follows_its_definition(seed):
+    rng = np.random.default_rng(seed)
+    field = ndimage.zoom(rng.random((2, 5, 6)), (1, *rng.integers(20, 60, 2)), order=1)
+    mask, drawn = field[0] > 0.5, field[0] + 0.1 * field[1] > 0.55
+    true, found = (x & ~ndimage.binary_erosion(x, border_value=1) for x in (mask, drawn))
+    precision, recall = (
+        (ndimage.distance_transform_edt(~b)[a] <= 0.004 * np.hypot(*mask.shape)).mean()
+        for a, b in ((found, true), (true, found))
+    )
+    assert boundary_f_measure(drawn * np.uint8(255), mask) == pytest.approx(
+        2 * precision * recall / (precision + recall)
+    )
+
+
+def test_boundary_f_of_saved_maps(tmp_path):
+    mask = np.zeros((300, 400), np.uint8)  # outlines match within 2 pixels, and the border is none
+    mask[:, 200:] = 255
+    for name, shift in {"near": 2, "far": 3, "none": 400}.items():
+        save(tmp_path / f"masks/{name}.png", mask)
+        save(tmp_path / f"maps/{name}.png", mask * (np.arange(400) >= 200 + shift))
+    scores = evaluate_maps(tmp_path / "maps", tmp_path / "masks", boundary_f=True)
+    assert {image.name: image.boundary_f for image in scores.images} == {"near": 1, "far": 0, "none": 0}
+    assert (
+        scores.boundary_f == pytest.approx(1 / 3)
+        and evaluate_maps(tmp_path / "maps", tmp_path / "masks").boundary_f is None
+    )

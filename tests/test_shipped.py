@@ -5,30 +5,21 @@ import runpy
 
 import numpy as np
 import pytest
-from helpers import EXAMPLES, FIXTURES, python, same_weights, write_data_set
-from huggingface_hub.errors import LocalEntryNotFoundError
+import torch
+from helpers import EXAMPLES, FIXTURES, load_shipped, python, same_weights, write_data_set
 from PIL import Image
-from skimage.data import stereo_motorcycle
+from skimage.data import astronaut, stereo_motorcycle
 
 import rgbd_sod
-from rgbd_sod.training.loop import Trainer
 from rgbd_sod.zoo.records import WEIGHTS_FOLDER
+from rgbd_sod.zoo.shipped import pretrained_state, trained_state
 
 RECORDS = {record.name: record for record in rgbd_sod.weight_records()}
 
 
-def load(name):
-    try:
-        return rgbd_sod.create_model(name)
-    except OSError as error:
-        if isinstance(error.__cause__, LocalEntryNotFoundError):
-            pytest.skip(str(error))
-        raise
-
-
 @pytest.fixture(scope="module", params=RECORDS)
 def shipped(request):
-    return load(request.param)
+    return load_shipped(request.param)
 
 
 def test_the_output_is_what_was_released(shipped):
@@ -51,38 +42,48 @@ def test_the_record_holds_these_weights_scores(shared, shipped):
 
 
 def test_a_tuned_models_card_keeps_the_terms_and_drops_the_scores(tmp_path):
-    model = load("sidecar_mnv3")
+    model = load_shipped("sidecar_mnv3")
     assert "NLPR-test" in (rgbd_sod.save_model(model, tmp_path) / "README.md").read_text()
     model.head.bias.data += 1
     card = (rgbd_sod.save_model(model, tmp_path) / "README.md").read_text()
     assert "Fine-tuned from sidecar\\_mnv3" in card and "Research use only" in card and "NLPR-test" not in card
 
 
-def test_a_run_resumes_after_the_default_tag_has_moved(tmp_path, monkeypatch):
-    data, step = write_data_set(tmp_path / "data", 2, ("RGB", "depth", None)), Trainer.step
-    settings = {"steps": 2, "batch_size": 2, "input_size": 64, "save_every": 0, "progress": False, "device": "cpu"}
+def test_a_run_resumes_after_the_default_tag_has_moved(tmp_path):
+    data = write_data_set(tmp_path / "data", 2, ("RGB", "depth", None))
 
-    def train(name, folder):
-        return rgbd_sod.train(load(name), data, tmp_path / folder, teacher=load(name), **settings)
+    def train(name, folder, steps):
+        settings = {"steps": steps, "batch_size": 2, "input_size": 64, "progress": False, "device": "cpu"}
+        return rgbd_sod.train(load_shipped(name), data, tmp_path / folder, teacher=load_shipped(name), **settings)
 
-    def stop_after_one_step(trainer, *arguments):
-        if trainer.optimizer.state:
-            raise KeyboardInterrupt
-        return step(trainer, *arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "step", stop_after_one_step)
-        train("sidecar_mnv3.duts_nlpr", "run")
+    for folder in ("pinned", "moved"):
+        train("sidecar_mnv3.duts_nlpr", folder, 1)
     with pytest.raises(FileExistsError, match=r"weights was sidecar_mnv3\.duts_nlpr,"):
-        train("sidecar_mnv3.duts_nlpr_v2", "run")
-    resumed = train("sidecar_mnv3", "run")
-    assert same_weights(resumed, train("sidecar_mnv3.duts_nlpr", "unbroken"))
-    assert not resumed.depth_tint and not rgbd_sod.create_model(f"local-dir:{tmp_path / 'run'}").depth_tint
+        train("sidecar_mnv3.duts_nlpr_v2", "moved", 2)
+    resumed = train("sidecar_mnv3", "moved", 2)
+    assert same_weights(resumed, train("sidecar_mnv3.duts_nlpr", "pinned", 2))
+    assert resumed.origin.base_weights == "sidecar_mnv3.duts_nlpr"
+    assert not resumed.depth_tint and not rgbd_sod.create_model(f"local-dir:{tmp_path / 'moved'}").depth_tint
+
+
+def test_changes_are_never_applied_to_another_base():
+    pretrained = pretrained_state(load_shipped("sidecar_mnv3"))  # no longer the backbone's own
+    with pytest.raises(OSError, match="checksum"):
+        trained_state(RECORDS["sidecar_mnv3.duts_nlpr"], pretrained)
+
+
+@torch.no_grad()
+def test_sam_gives_what_transformers_does():
+    """The fixture is Sam2Model's first mask in transformers 5.17, set up for 256 pixels."""
+    sam = load_shipped("sidecar_sam2", pretrained="backbone").eval().sam
+    image = torch.from_numpy(astronaut()[::2, ::2] / np.float32(64) - 2).permute(2, 0, 1)[None]
+    box, mask = torch.tensor([[[0.05, 0.03], [0.7, 0.98]]]), torch.linspace(4, -6, 64).expand(1, 1, 64, 64)
+    assert np.abs(sam(image, box, mask)[0].numpy() - np.load(FIXTURES / "sam2_logits.npy")).max() < 1e-3
 
 
 def test_the_files_are_small():
     sizes = [(WEIGHTS_FOLDER / record.source).stat().st_size for record in RECORDS.values()]
-    assert max(sizes) < 8e6 and sum(sizes) < 30e6
+    assert max(sizes) < 8e6 and sum(sizes) < 60e6
 
 
 def test_the_model_page_matches_the_records():
@@ -92,6 +93,6 @@ def test_the_model_page_matches_the_records():
 
 
 def test_the_quickstart_runs_offline_once_the_backbone_is_cached(tmp_path):
-    load("rd3d_r50")
+    load_shipped("sidecar_sam2")
     python(EXAMPLES / "quickstart.py", tmp_path / "out.png", env={"HF_HUB_OFFLINE": "1"})
     assert Image.open(tmp_path / "out.png").width > 4 * 400

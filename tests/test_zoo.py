@@ -1,17 +1,16 @@
-import copy
 import json
 import resource
 import shutil
 import signal
 
 import pytest
+import timm
 import torch
 from helpers import SMALL, same_weights, small_model
+from huggingface_hub import ModelCard
+from torch import nn
 
-from rgbd_sod import create_model, save_model
-from rgbd_sod.training.adapters import add_adapters, merge_adapters
-from rgbd_sod.zoo.packed import pack, unpack
-from rgbd_sod.zoo.updates import read_update, write_update
+from rgbd_sod import create_model, save_model, train
 
 
 @pytest.mark.parametrize(
@@ -50,6 +49,9 @@ def edit_config(folder, **changes):
         ({"options": {"checkpoint": "../other.pth"}}, "no option"),
         ({"options": SMALL["sidecar_mnv3"] | {"width": 32}}, "wrong shape"),
         ({"input_size": 10**6}, "input size"),
+        ({"training_data": ["a"]}, "training_data"),
+        ({"scores": {"a": {"mae": "low"}}}, "scores"),
+        ({"options": [1]}, "options"),
     ],
 )
 def test_a_config_is_not_trusted(model, tmp_path, changes, message):
@@ -104,32 +106,55 @@ def test_scores_stay_with_their_exact_weights(model, tmp_path):
     assert "0.875" not in card(loaded)
 
 
-def test_packing_keeps_only_what_changed(tmp_path):
-    base = small_model("rd3d_r50")
-    trained = copy.deepcopy(base)
-    add_adapters(trained.backbone[4], lambda *_: 4)
-    for name, parameter in trained.named_parameters():
-        if name.endswith("up.weight"):
-            parameter.data.normal_(0, 0.01)
-    merge_adapters(trained)
-    pack(trained, base, tmp_path / "packed")
-    assert (tmp_path / "packed").stat().st_size < 2e6
-    state = unpack(base, tmp_path / "packed")
-    torch.testing.assert_close(state, trained.state_dict(), atol=2e-4, rtol=1e-3, check_dtype=False)
+def test_an_edited_card_is_kept(model, tmp_path):
+    card = save_model(model, tmp_path) / "README.md"
+    save_model(model, tmp_path, training_data="first")
+    assert "first" in card.read_text()
+    card.write_text(edited := card.read_text() + "My notes\n")
+    save_model(model, tmp_path, training_data="second")
+    assert card.read_text() == edited and "second" in (tmp_path / "README.generated.md").read_text()
 
 
-@pytest.mark.parametrize("scale", [1e-9, 0.01, 100])
-def test_an_update_keeps_nearly_all_of_each_change_in_four_bits(tmp_path, scale):
-    changes = {
-        "dense": torch.randn(70, 9, 3, 3) * (torch.arange(70) > 9).view(-1, 1, 1, 1),  # some blocks are all zero
-        "low_rank": torch.randn(500, 3) @ torch.randn(3, 300),
-    }
-    earlier = {key: scale * torch.randn_like(change) for key, change in changes.items()}
-    earlier |= {"same": torch.randn(300, 300), "running_var": torch.ones(9)}
-    later = earlier | {key: earlier[key] + scale * change for key, change in changes.items()}
-    later["running_var"] = torch.full([9], 1e6)
-    write_update(later, earlier, tmp_path / "update")
-    state = read_update(earlier, tmp_path / "update")
-    assert (tmp_path / "update").stat().st_size < 6000
-    assert all(torch.equal(state[key], later[key]) for key in ("same", "running_var"))
-    assert all((state[key] - later[key]).norm() < 0.2 * scale * change.norm() for key, change in changes.items())
+def test_the_card_has_what_the_hub_indexes(model, tmp_path):
+    data = ModelCard.load(save_model(model, tmp_path, scores={"a: 'b'\n---": {"s_measure": 0.5}}) / "README.md").data
+    assert data.license and data.base_model == ["timm/mobilenetv3_small_050.lamb_in1k"]
+    assert [(result.dataset_name, result.metric_value) for result in data.eval_results] == [("a: 'b' ---", 0.5)]
+
+
+CHANGES = {
+    "another activation": lambda model: model.edges.__setitem__(2, nn.SiLU()),
+    "another layer": lambda model: model.edges.append(nn.Conv2d(16, 16, 1)),
+    "a layer without weights": lambda model: model.edges.append(nn.Tanh()),
+    "another setting": lambda model: setattr(model.edges[1], "eps", 0.5),
+    "another option": lambda model: setattr(model, "depth_tint", False),
+    "a hook": lambda model: model.edges.register_forward_hook(lambda _, __, output: 2 * output),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_model_that_would_not_load_as_it_is_is_refused(model, data, tmp_path, change):
+    CHANGES[change](model)
+    for action in (lambda: save_model(model, tmp_path / "out"), lambda: train(model, data, tmp_path / "out")):
+        with pytest.raises(ValueError, match="register_model"):
+            action()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_gigantic_backbone_is_refused_before_it_is_built(model, tmp_path, monkeypatch):
+    edit_config(save_model(model, tmp_path), options={"backbone": "regnety_2560"})
+    create = timm.create_model
+
+    def only_without_memory(*arguments, **options):
+        assert torch.empty(0).is_meta
+        return create(*arguments, **options)
+
+    monkeypatch.setattr(timm, "create_model", only_without_memory)
+    with pytest.raises(ValueError, match="don't fit"):
+        create_model(f"local-dir:{tmp_path}")
+
+
+def test_a_damaged_cached_backbone_is_named(tmp_path, monkeypatch):
+    (tmp_path / "model.safetensors").write_bytes(b"cut off")
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", lambda *_, **__: str(tmp_path / "model.safetensors"))
+    with pytest.raises(OSError, match=r"timm/mobilenetv3_large_100.* is damaged"):
+        create_model("sidecar_mnv3")

@@ -12,10 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import rgbd_sod
-from rgbd_sod._utils.processes import choose_device
+from rgbd_sod._utils.processes import PRECISIONS, choose_device
 from rgbd_sod.data.folders import find_samples
 from rgbd_sod.data.masks import read_mask, resize_map, to_grey
-from rgbd_sod.inference.engines import PRECISIONS, native_precision
+from rgbd_sod.inference.torch_engine import native_precision
 
 PRODUCTS = ("convolution", "mm", "addmm", "bmm", "_scaled_dot_product_flash_attention_for_cpu")
 

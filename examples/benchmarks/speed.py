@@ -15,11 +15,11 @@ from pathlib import Path
 import torch
 from PIL import Image
 from references import plain_rd3d
+from rgbd_sod.inference.engines import blank_input
 from timing import camera_frame, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
 import rgbd_sod
-from rgbd_sod.inference.engines import blank_input
 from rgbd_sod.inference.fusion import fuse
 from rgbd_sod.zoo.records import find_record, save_record
 

@@ -12,10 +12,10 @@ from rgbd_sod._utils.processes import choose_device
 
 # Each is a model, an input size, and whether it sees the image mirrored.
 VIEWS = (
-    ("sidecar_dinov2s.duts_nlpr", 320, False),
-    ("sidecar_dinov2s.duts_nlpr", 224, True),
-    ("sidecar_mnv3.duts_nlpr", 224, False),
-    ("sidecar_mnv3.duts_nlpr", 224, True),
+    ("sidecar_dinov2s.duts_nlpr_v2", 320, False),
+    ("sidecar_dinov2s.duts_nlpr_v2", 224, True),
+    ("sidecar_mnv3.duts_nlpr_v2", 224, False),
+    ("sidecar_mnv3.duts_nlpr_v2", 224, True),
 )
 # A view vetoes a pixel only if it sees nothing this near, so that a coarse view doesn't wear away edges.
 REACH = 7

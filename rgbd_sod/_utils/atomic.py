@@ -8,7 +8,10 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: "str | os.PathLike[str]") -> Iterator[Path]:
-    """Yield a hidden path beside `path` to write to, and move it over `path` once it is whole."""
+    """Yield a hidden path beside `path` to write to, and move it over `path` once it is whole.
+
+    The hidden name is always the same, so the next write reuses whatever a kill left behind.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial.{path.name}")
@@ -16,7 +19,7 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[Path]:
         partial.touch()
         mode = (path if path.exists() else partial).stat().st_mode
         yield partial
-        partial.chmod(mode)  # safetensors leaves its files readable by their owner alone
+        partial.chmod(mode)
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
@@ -24,6 +27,6 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_text(path: "str | os.PathLike[str]", text: str) -> None:
+def write_bytes(path: "str | os.PathLike[str]", content: bytes) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(text.encode(errors="surrogateescape"))
+        partial.write_bytes(content)

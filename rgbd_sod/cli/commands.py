@@ -6,12 +6,15 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 import rgbd_sod
 
-from ..data.folders import Data, Folders, find_mask_folder
+from .._utils.checks import listing
+from ..data.folders import Data
+from ..data.layout import Folders
 from ..metrics import METRICS
 
 
@@ -24,20 +27,30 @@ def _show(arguments: Namespace, result: object, text: str) -> None:
         print(json.dumps(result, indent=2, default=str) if arguments.json else text)
 
 
-def _model(name: str, pretrained: Any = True, **options: Any) -> Any:
-    if name.endswith((".pth", ".pt")):
-        return rgbd_sod.create_model("rd3d_r50", checkpoint=name, **options)
-    is_saved = Path(name, "config.json").is_file() and name not in rgbd_sod.list_models()
-    return rgbd_sod.create_model(f"local-dir:{name}" if is_saved else name, pretrained, **options)
+def run_code(files: list[Path]) -> None:
+    """Import each of the user's files under its own name, with its folder on the path as if it were run."""
+    for file in files:
+        if not file.is_file() or not (spec := spec_from_file_location(file.stem, file)) or not spec.loader:
+            raise FileNotFoundError(f"{file}: no such Python file")
+        sys.path.append(str(file.resolve().parent))
+        module = module_from_spec(spec)
+        sys.modules.setdefault(file.stem, module)
+        spec.loader.exec_module(module)
 
 
-def _predictor(arguments: Namespace, precision: str) -> Any:
+def _model(name: str, pretrained: Any = True, /, **options: Any) -> Any:
+    from ..zoo.factory import open_model
+
+    return open_model(name, pretrained, **options)
+
+
+def _predictor(arguments: Namespace) -> Any:
+    options = {"precision": arguments.precision, "provider": arguments.provider}
+    if arguments.model.endswith(".onnx"):
+        return rgbd_sod.Predictor(arguments.model, device=arguments.device, **options)
     from .._utils.processes import choose_device
 
-    if arguments.model.endswith(".onnx"):
-        return rgbd_sod.Predictor(arguments.model, device=arguments.device, precision=precision)
-    device = choose_device(arguments.device)
-    return rgbd_sod.Predictor(_model(arguments.model), device=device, precision=precision)
+    return rgbd_sod.Predictor(_model(arguments.model), device=choose_device(arguments.device), **options)
 
 
 def _data(arguments: Namespace) -> Data:
@@ -59,45 +72,55 @@ def models(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> int:
-    from ..inference.folders import plan, write_pictures
+    from ..inference.folders import Drawing, plan, write_pictures
+    from ..inference.objects import check_geometry
 
-    targets, unpaired = plan(arguments.photo, arguments.depth, arguments.output, arguments.use_depth)
-    written, unreadable = write_pictures(
-        _predictor(arguments, "auto"),
-        targets,
-        style=arguments.style,
-        threshold=arguments.threshold,
-        batch_size=arguments.batch_size,
-        stretch_depth=arguments.stretch_depth,
+    geometry = {name: getattr(arguments, name) for name in ("depth_unit", "intrinsics", "max_distance")}
+    check_geometry(**geometry)
+    work = plan(arguments.photo, arguments.depth, arguments.output, arguments.use_depth, arguments.objects)
+    draw, written, problems = (
+        Drawing(arguments.style, arguments.threshold, arguments.objects, geometry),
+        [],
+        work.problems,
     )
-    problems, used_depth = unpaired + unreadable, any(sample.depth for sample in targets)
+    if work.targets:
+        written, failed = write_pictures(
+            _predictor(arguments), work.targets, draw, arguments.batch_size, arguments.stretch_depth
+        )
+        problems += failed
+    used_depth = any(sample.depth for sample in work.targets)
     summary = f"wrote {len(written)} picture(s) to {arguments.output}, {'with' if used_depth else 'without'} depth"
+    if work.unused:
+        summary += f"\nnot used, since they are not photos: {listing(work.unused, 8)}"
     if written or arguments.json:
-        _show(arguments, {"written": written, "used_depth": used_depth, "problems": problems}, summary)
+        _show(
+            arguments,
+            {"written": written, "used_depth": used_depth, "problems": problems, "unused": work.unused},
+            summary,
+        )
     for problem in problems:
         report(problem)
     return 1 if problems else 0
 
 
 def evaluate(arguments: Namespace) -> None:
+    common = {"names": arguments.names, "boundary_f": arguments.boundary_f, "progress": True}
     if arguments.maps:
         if len(arguments.data) > 1:
             raise ValueError("--maps goes with one data set; use `compare` for several")
-        masks = arguments.masks or find_mask_folder(arguments.data[0])
-        scores = rgbd_sod.evaluate_maps(arguments.maps, masks, names=arguments.names, progress=True)
+        scores = rgbd_sod.evaluate_maps(arguments.maps, arguments.masks or arguments.data[0], **common)
     else:
         scores = rgbd_sod.evaluate(
-            _predictor(arguments, arguments.precision),
+            _predictor(arguments),
             _data(arguments),
-            names=arguments.names,
             use_depth=arguments.use_depth,
             stretch_depth=arguments.stretch_depth,
             batch_size=arguments.batch_size,
-            distributed=True,
-            progress=True,
+            distributed="WORLD_SIZE" in os.environ,
+            **common,
         )
     result = scores.as_dict()
-    lines = [f"{heading:<18}{result[metric]:.4f}" for metric, heading in METRICS.items()]
+    lines = [f"{heading:<18}{result[metric]:.4f}" for metric, heading in METRICS.items() if result[metric] is not None]
     lines.append(
         f"{scores.count} images" + {None: "", True: ", with depth", False: ", without depth"}[scores.used_depth]
     )
@@ -121,47 +144,56 @@ def _labelled(items: list[str]) -> dict[str, str]:
 
 
 def compare(arguments: Namespace) -> None:
-    if arguments.curves:
-        if not arguments.output:
-            raise ValueError("--curves needs --output")
-        import_module("matplotlib")  # fail now, not after the scoring
-    methods: dict[str, Any] = _labelled(arguments.methods)
-    data_sets, device = _labelled(arguments.data), None
-    if arguments.output and arguments.output.exists():
-        for source in filter(os.path.isdir, [*methods.values(), *data_sets.values()]):
-            if arguments.output.samefile(source):
-                raise ValueError(f"{arguments.output} is an input. Choose another output")
-    for label, source in methods.items():
-        if not Path(source).is_dir() or Path(source, "model.safetensors").exists():
-            from .._utils.processes import choose_device
+    from ..evaluation.comparison import picture_paths
 
-            methods[label], device = _model(source), str(choose_device(arguments.device))
+    output, methods, data_sets = arguments.output, _labelled(arguments.methods), _labelled(arguments.data)
+    if not output and (arguments.curves or arguments.figures or arguments.save_maps):
+        raise ValueError("--curves, --figures and --save-maps need --output")
+    # Fail now, not after the scoring.
+    if arguments.curves:
+        import_module("matplotlib")
+    if output and output.exists():
+        if any(output.samefile(source) for source in filter(os.path.isdir, [*methods.values(), *data_sets.values()])):
+            raise ValueError(f"{output} is an input. Choose another output")
+        picture_paths(output, list(methods), list(data_sets), arguments.curves, arguments.figures)
     comparison = rgbd_sod.compare(
         methods,
         data_sets,
+        costs=arguments.costs,
+        save_maps=output / "maps" if arguments.save_maps else None,
         names=arguments.names,
         use_depth=arguments.use_depth,
         stretch_depth=arguments.stretch_depth,
-        device=device,
+        device=arguments.device,
         progress=True,
         **({"metrics": arguments.metrics} if arguments.metrics else {}),
     )
     scores = {method: {name: s.as_dict() for name, s in row.items()} for method, row in comparison.scores.items()}
-    _show(arguments, {"scores": scores, "trained_on": comparison.trained_on}, comparison.markdown())
-    if arguments.output:
-        comparison.save(arguments.output, curves=arguments.curves)
+    try:
+        if output:
+            comparison.save(output, curves=arguments.curves, figures=arguments.figures)
+    finally:
+        result = {"scores": scores, "trained_on": comparison.trained_on, "costs": comparison.costs}
+        _show(arguments, result, comparison.markdown())
 
 
 def train(arguments: Namespace) -> None:
     import torch
 
     from ..training.recipes import get_recipe
+    from ..training.resuming import saved_fingerprint
+    from ..zoo.registry import ARCHITECTURES
 
     shortcuts = {name: value for name in ("epochs", "batch_size") if (value := getattr(arguments, name)) is not None}
-    recipe = get_recipe(arguments.recipe, **(dict(arguments.set) | shortcuts))
+    recipe, options = get_recipe(arguments.recipe, **(dict(arguments.set) | shortcuts)), dict(arguments.option)
+    untrained = arguments.model in ARCHITECTURES and arguments.model not in rgbd_sod.list_models(pretrained=True)
+    pretrained = options.pop("pretrained", "backbone" if untrained or recipe.start == "backbone" else True)
+    if reserved := options.keys() & {"name", "source", "checkpoint"}:
+        raise ValueError(f"{listing(reserved)} is not an option of an architecture; choose the model with -m")
     torch.manual_seed(recipe.seed)
-    rgbd_sod.train(
-        _model(arguments.model, True if recipe.start == "trained" else "backbone", **dict(arguments.option)),
+    before = saved_fingerprint(arguments.output)
+    model = rgbd_sod.train(
+        _model(arguments.model, pretrained, **options),
         _data(arguments),
         arguments.output,
         recipe,
@@ -175,7 +207,8 @@ def train(arguments: Namespace) -> None:
         workers=arguments.workers,
         save_every=arguments.save_every,
     )
-    _show(arguments, {"model": f"local-dir:{arguments.output}"}, f"saved local-dir:{arguments.output}")
+    name, changed = f"local-dir:{arguments.output}", model.origin.fingerprint != before
+    _show(arguments, {"model": name, "changed": changed}, f"saved {name}" if changed else f"{name} is unchanged")
 
 
 def push(arguments: Namespace) -> None:

@@ -2,46 +2,53 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from .._utils.extras import install_advice
+from .containers import READERS, SeveralArrays, read_heif
+from .pixels import MAX_PIXELS, TooLarge, as_image_array
+
 # Also a torch tensor, which this package must not import.
 Source: TypeAlias = "str | os.PathLike[str] | Image.Image | np.ndarray | Any"
 
-MAX_PIXELS = 80_000_000
 # No format that runs another program to decode (EPS), whatever the file's extension says.
-FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF")
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm", ".gif", ".npy"}
-)
-_PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "I;16L", "I;16B", "I;16N", "F")
-_CHANNEL_COUNTS = (1, 2, 3, 4)
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF")
+_HEIF = (".heic", ".heif")
+# Files that count as images in a folder. Even those that we can't read must fail by name, not go unnoticed.
+_SHALLOW = (".jpg", ".jpeg", ".jfif", ".jpe", ".bmp", ".webp", ".gif", ".avif", *_HEIF)
+_ANY_DEPTH = (".png", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm", *READERS)
+_UNREADABLE = (".raw", ".dng", ".jxl", ".jp2", ".tga", ".cr2", ".nef", ".arw")
+SUFFIXES = frozenset((*_SHALLOW, *_ANY_DEPTH, *_UNREADABLE))
+_DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
+_PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA")
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """Pixels as stored (H,W or H,W,C), a name for messages, and any EXIF orientation."""
+    """Pixels as stored (H,W or H,W,C), a name for messages, and any EXIF orientation and colour profile."""
 
     pixels: np.ndarray
     name: str
     orientation: int | None = None
+    profile: bytes | None = None
 
 
 def decode(source: Source, role: str) -> Decoded:
-    """Read a path, a Pillow image, an array or a tensor. `role` says what it is, for messages."""
+    """Read a path, a Pillow image, an array or a tensor. `role` says what it is: "photo", "depth", "mask" or "map"."""
     if isinstance(source, str | os.PathLike):
-        name = f"{role} {os.fspath(source)}"
+        name, suffix = f"{role} {os.fspath(source)}", os.path.splitext(source)[1].lower()
         with _naming_errors(name):
-            if os.fspath(source).lower().endswith(".npy"):
-                # Mapped, so that the shape is checked before anything is allocated.
-                pixels = np.lib.format.open_memmap(source, mode="r")
-            else:
+            if suffix in _HEIF:
+                return _decode_image(read_heif(source, depth=role == "depth"), name)
+            if suffix not in READERS:
                 return _decode_file(source, name)
-        return Decoded(np.array(_as_image_array(pixels, name)), name)
+            pixels = READERS[suffix](source)
+        return Decoded(np.array(as_image_array(pixels, name)), name)
     if isinstance(source, Image.Image):
         name = f"{role} {getattr(source, 'filename', '') or 'image'}"
         with _naming_errors(name):
@@ -52,21 +59,44 @@ def decode(source: Source, role: str) -> Decoded:
         source = (source.float() if source.is_floating_point() else source).numpy()
     if np.ma.isMaskedArray(source):
         source = np.ma.filled(source.astype(np.float32), np.nan)
-    return Decoded(_as_image_array(np.asarray(source), name), name)
+    return Decoded(as_image_array(np.asarray(source), name), name)
 
 
 @contextmanager
 def _naming_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+    except (TooLarge, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ValueError(f"{name}: larger than the limit of {MAX_PIXELS:,} pixels") from error
+    except SeveralArrays as error:
+        raise ValueError(f"{name}: {error}") from error
+    except ModuleNotFoundError as error:
+        raise OSError(f"{name}: {install_advice(error)}") from error
     except Image.UnidentifiedImageError as error:
-        raise OSError(f"{name}: empty, or not an image in a known format ({', '.join(FORMATS)})") from error
-    except (OSError, ValueError, SyntaxError, EOFError, OverflowError) as error:
+        raise OSError(
+            f"{name}: empty, or not an image in a known format. If it is raw values with no header, "
+            "read them with numpy.fromfile and pass the array"
+        ) from error
+    except Exception as error:  # a decoder that meets a damaged file can raise nearly anything
         if isinstance(error, OSError) and error.errno:
             raise type(error)(f"{name}: {error.strerror}") from error
         raise OSError(f"{name}: not a whole, readable image ({error})") from error
+
+
+def stored_mode(path: "str | os.PathLike[str]") -> str | None:
+    """Pillow's mode for a file, from its header; None if it has none."""
+    with suppress(OSError, ValueError), _naming_errors(""), Image.open(path, formats=FORMATS) as image:
+        return image.mode
+    return None
+
+
+def is_measurement_file(path: "str | os.PathLike[str]") -> bool:
+    """Whether a file holds one channel of more than 8 bits, as depth does and photos seldom do."""
+    if (suffix := os.path.splitext(path)[1].lower()) in READERS:
+        with suppress(OSError, ValueError):
+            pixels = decode(path, "photo").pixels
+            return pixels.ndim == 2 and pixels.itemsize > 1
+    return suffix in _ANY_DEPTH and stored_mode(path) in _DEEP_MODES
 
 
 def _decode_file(path: "str | os.PathLike[str]", name: str) -> Decoded:
@@ -86,7 +116,7 @@ def _decode_file(path: "str | os.PathLike[str]", name: str) -> Decoded:
             for tile in image.tile
         ]
         pixels = decoded.pixels.astype(np.uint16) << 8 | np.asarray(image)
-    return Decoded(pixels, name, decoded.orientation)
+    return Decoded(pixels, name, decoded.orientation, decoded.profile)
 
 
 def _raw_mode(image: Any) -> str:
@@ -96,64 +126,19 @@ def _raw_mode(image: Any) -> str:
 
 def _decode_image(image: Image.Image, name: str) -> Decoded:
     if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
+        raise TooLarge
     image.load()  # before the tag is read: Pillow turns a TIFF upright here and drops its tag
     orientation = image.getexif().get(ExifTags.Base.Orientation)
-    if image.mode not in _PLAIN_MODES:
+    profile = image.info.get("icc_profile") or b""
+    if image.mode not in _DEEP_MODES and (image.mode not in _PLAIN_MODES or "transparency" in image.info):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     pixels = np.asarray(image)
     if not pixels.size:
         raise ValueError("it has no pixels")
-    return Decoded(pixels, name, orientation if orientation in range(1, 9) else None)
-
-
-def _as_image_array(pixels: np.ndarray, name: str) -> np.ndarray:
-    if pixels.dtype.kind not in "buif":
-        raise ValueError(f"{name}: expected a path, an image or an array of numbers, got {pixels.dtype}")
-    shape = pixels.shape
-    if pixels.ndim == 4 and shape[0] == 1:
-        pixels = pixels[0]
-    if pixels.ndim == 3 and pixels.shape[2] not in _CHANNEL_COUNTS:
-        pixels = np.moveaxis(pixels, 0, 2)
-    if pixels.ndim not in (2, 3) or not pixels.size or (pixels.ndim == 3 and pixels.shape[2] > 4):
-        raise ValueError(f"{name}: expected one image, shaped H,W or H,W,C or C,H,W, got {shape}")
-    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise ValueError(f"{name}: {shape} is larger than the limit of {MAX_PIXELS:,} pixels")
-    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
-
-
-def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the grey (H,W) or colour (H,W,3) part, and the alpha channel if there is one."""
-    if pixels.shape[2:] == (2,):
-        return pixels[..., 0], pixels[..., 1]
-    if pixels.shape[2:] == (4,):
-        return pixels[..., :3], pixels[..., 3]
-    return pixels, None
-
-
-def is_grey(colour: np.ndarray) -> bool:
-    """Whether three channels are equal, give or take what lossy compression adds."""
-    step = max(1, min(colour.shape[:2]) // 128)
-    sample = np.nan_to_num(colour[::step, ::step].astype(np.float64), posinf=0, neginf=0)
-    return bool(np.ptp(sample, axis=2).mean() <= 0.008 * np.abs(sample).max())
-
-
-def to_8bit(pixels: np.ndarray, name: str) -> np.ndarray:
-    """Convert brightness in [0, 1], [0, 255] or 16 bits to uint8."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype == bool:
-        return (pixels != 0).astype(np.uint8) * 255
-    low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite([low, high]).all():
-        raise ValueError(f"{name}: contains NaN or infinity")
-    floats = pixels.dtype.kind == "f"
-    # Floats may overshoot their range a little, as they do after a bicubic resize.
-    scales, slack = ((1, 255), 0.25) if floats else ((255, 65535), 0)
-    for scale in scales:
-        if low >= -slack * min(scale, high) and high <= (1 + slack) * scale:
-            return np.rint(pixels.astype(np.float32) * (255 / scale)).clip(0, 255).astype(np.uint8)
-    raise ValueError(
-        f"{name}: values run from {low:g} to {high:g}; expected 0 to 1, 0 to 255 or 16-bit integers, "
-        "with no mean subtracted"
+    # Grey and CMYK profiles don't describe the RGB pixels that are passed on.
+    return Decoded(
+        pixels,
+        name,
+        orientation if orientation in range(1, 9) else None,
+        profile if profile[16:20] == b"RGB " else None,
     )

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from .alignment import align, upright
-from .decode import Decoded, Source, decode, is_grey, split_alpha, to_8bit
+from .decode import Decoded, Source, decode
+from .pixels import is_grey, split_alpha, to_8bit
 
 FOREGROUND_ABOVE = 128
 # Grey masks that go no higher than this hold label numbers, not brightness.
@@ -17,12 +18,20 @@ def read_mask(source: Source, photo: Decoded | None = None) -> np.ndarray:
     pixels = align(mask, photo, stretch=True) if photo else upright(mask.pixels, mask.orientation)
     if pixels.dtype.kind == "f":
         pixels = to_8bit(pixels, mask.name)
-    pixels, alpha = split_alpha(pixels)
-    if alpha is not None and alpha.min() < alpha.max():
-        opaque = alpha > alpha.max() / 2
-        painted = _foreground(pixels) & opaque
-        return painted if painted.any() else opaque
-    return _foreground(pixels)
+    colour, alpha = split_alpha(pixels)
+    if alpha is not None and _is_cutout(colour, alpha):
+        return alpha > alpha.max() / 2
+    return _foreground(colour) if alpha is None else _foreground(colour) & (alpha > 0)
+
+
+def _is_cutout(colour: np.ndarray, alpha: np.ndarray) -> bool:
+    """Whether the alpha channel holds the shape. It doesn't if it only frames a grey picture."""
+    if alpha.min() == alpha.max():
+        return False
+    opaque = alpha > 0
+    framed = opaque.sum() == opaque.any(0).sum() * opaque.any(1).sum() and alpha[opaque].min() == alpha.max()
+    inside = colour[opaque]
+    return not (framed and inside.min() == 0 < inside.max() and (colour.ndim == 2 or is_grey(inside[None])))
 
 
 def _foreground(pixels: np.ndarray) -> np.ndarray:
@@ -40,7 +49,9 @@ def _foreground(pixels: np.ndarray) -> np.ndarray:
 def read_map(source: Source) -> np.ndarray:
     """Return a saved saliency map as uint8 H,W."""
     saved = decode(source, "map")
-    pixels, _ = split_alpha(to_8bit(upright(saved.pixels, saved.orientation), saved.name))
+    pixels, alpha = split_alpha(to_8bit(upright(saved.pixels, saved.orientation), saved.name))
+    if alpha is not None and _is_cutout(pixels, alpha):
+        return np.ascontiguousarray(alpha)
     if pixels.ndim == 2:
         return pixels
     if not is_grey(pixels):

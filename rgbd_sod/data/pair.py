@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from .._utils.checks import check_size
 from .alignment import align, upright
-from .decode import Decoded, Source, decode, split_alpha, to_8bit
+from .decode import Decoded, Source, decode
 from .depth import scale_depth, single_channel
-
-MIN_SIZE, MAX_SIZE = 32, 2048
+from .pixels import split_alpha, to_8bit
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,13 @@ class Pair:
     photo: np.ndarray
     depth: np.ndarray | None
     stored_photo: Decoded
+
+    @property
+    def alpha(self) -> np.ndarray | None:
+        """The photo's own upright uint8 H,W opacity, if it has any."""
+        alpha = split_alpha(upright(self.stored_photo.pixels, self.stored_photo.orientation))[1]
+        # A fourth channel of zeros is padding, as in many cameras' frames.
+        return None if alpha is None or not alpha.any() else to_8bit(alpha, self.stored_photo.name)
 
     def resized(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return new float32 arrays in [0, 1], 3,S,S and 1,S,S. No depth is all zeros."""
@@ -30,16 +37,17 @@ class Pair:
         return rgb, np.zeros((1, size, size), np.float32) if depth is None else depth[None]
 
 
-def check_size(size: int) -> int:
-    if isinstance(size, bool) or not isinstance(size, int | np.integer) or not MIN_SIZE <= size <= MAX_SIZE:
-        raise ValueError(f"the input size must be a whole number from {MIN_SIZE} to {MAX_SIZE}, got {size!r}")
-    return int(size)
-
-
 def read_pair(
     image: Source, depth_map: "Source | None" = None, *, channel_order: str = "rgb", stretch_depth: bool = False
 ) -> Pair:
-    """Read and check a photo and its depth map."""
+    """Read and check a photo and its depth map.
+
+    Args:
+        image: The photo: a path, a Pillow image, or an array or tensor shaped H,W or H,W,C or C,H,W.
+        depth_map: Its depth in any unit, likewise, or None if there is none.
+        channel_order: "bgr" for an array from OpenCV.
+        stretch_depth: Accept depth of another shape than the photo's, as the same view.
+    """
     if channel_order not in ("rgb", "bgr"):
         raise ValueError(f"channel_order must be 'rgb' or 'bgr', got {channel_order!r}")
     stored = decode(image, "photo")

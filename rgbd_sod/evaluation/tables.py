@@ -3,21 +3,25 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from .._utils.markup import csv_text, latex_text, markdown_table, markdown_text
 from ..metrics import METRICS, ImageScores, Scores
 
 USUAL_METRICS = ("s_measure", "max_f", "weighted_f", "max_e", "mae")
+# Each optional column, and its heading.
+COSTS = {"parameters": "Params (M)", "flops": "FLOPs (G)", "speed": "FPS"}
 
 
 @dataclass(frozen=True)
 class Table:
-    """`scores[method][data set]`, and what each method that is one of our models was trained on."""
+    """`scores[method][data set]`, and for each method that is a model, what it was trained on and what it costs."""
 
     scores: dict[str, dict[str, Scores]]
     trained_on: dict[str, str]
     metrics: Sequence[str] = USUAL_METRICS
+    cost_columns: Sequence[str] = ()
+    costs: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def data_sets(self) -> list[str]:
@@ -25,11 +29,16 @@ class Table:
 
     def is_best(self, method: str, data_set: str, metric: str) -> bool:
         """Methods that tie at the three decimals shown are all best."""
+        if getattr(self.scores[method][data_set], metric) is None:
+            return False
         values = {name: round(getattr(row[data_set], metric), 3) for name, row in self.scores.items()}
         return values[method] == (min if metric == "mae" else max)(values.values())
 
+    def _costs(self, method: str) -> list[float | None]:
+        return [self.costs.get(method, {}).get(cost) for cost in self.cost_columns]
+
     def _cells(self, method: str, bold: Callable[[str], str]) -> list[str]:
-        return [
+        return ["-" if cost is None else f"{cost:.{1 if cost >= 1 else 3}f}" for cost in self._costs(method)] + [
             (bold if self.is_best(method, data_set, metric) else str)(f"{getattr(scores, metric):.3f}")
             for data_set, scores in self.scores[method].items()
             for metric in self.metrics
@@ -47,20 +56,24 @@ class Table:
     def markdown(self) -> str:
         header = [f"{markdown_text(name)} {METRICS[metric]}" for name in self.data_sets for metric in self.metrics]
         rows = [[markdown_text(method), *self._cells(method, "**{}**".format)] for method in self.scores]
-        return markdown_table(["Method", *header], rows) + "".join(
+        return markdown_table(["Method", *map(COSTS.__getitem__, self.cost_columns), *header], rows) + "".join(
             f"\n{markdown_text(note)}\n" for note in self._notes()
         )
 
     def latex(self) -> str:
         """A tabular that needs no package."""
-        width = len(self.metrics)
+        width, costs = len(self.metrics), [COSTS[cost] for cost in self.cost_columns]
         rows = [
-            ["", *(rf"\multicolumn{{{width}}}{{c}}{{{latex_text(name)}}}" for name in self.data_sets)],
-            ["Method", *(METRICS[metric] for _ in self.data_sets for metric in self.metrics)],
+            [
+                "",
+                *[""] * len(costs),
+                *(rf"\multicolumn{{{width}}}{{c}}{{{latex_text(name)}}}" for name in self.data_sets),
+            ],
+            ["Method", *costs, *(METRICS[metric] for _ in self.data_sets for metric in self.metrics)],
             *([latex_text(method), *self._cells(method, r"\textbf{{{}}}".format)] for method in self.scores),
         ]
         first, second, *body = (" & ".join(row) + r" \\" for row in rows)
-        columns = "l" + ("|" + "c" * width) * len(self.data_sets)
+        columns = "l" + "r" * len(costs) + ("|" + "c" * width) * len(self.data_sets)
         lines = [
             rf"\begin{{tabular}}{{{columns}}}",
             r"\hline",
@@ -82,11 +95,14 @@ class Table:
                 *scores.as_dict().values(),
                 " ".join(m for m in METRICS if self.is_best(method, name, m)),
                 self.trained_on.get(method, ""),
+                *self._costs(method),
             ]
             for method, row in self.scores.items()
             for name, scores in row.items()
         ]
-        return _csv(["method", "data_set", *METRICS, "count", "used_depth", "best", "trained_on"], rows)
+        return _csv(
+            ["method", "data_set", *METRICS, "count", "used_depth", "best", "trained_on", *self.cost_columns], rows
+        )
 
     def images_csv(self) -> str:
         """A row for each method, data set and image."""

@@ -7,20 +7,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .._utils.atomic import replacing
-from ..data.folders import Data, Sample, find_samples
-from ..data.pair import check_size, read_pair
-from ..data.pairing import PathLike
-from ..models.base import unwrap
-from .engines import blank_input, placement
+from .._utils.checks import PathLike, check_size
+from ..data.folders import Data, find_samples
+from ..models.calling import main_logits, probe_input, unwrap
 from .fusion import fuse
+from .int8 import FEWEST_IMAGES, quantise
 
 OPSET = 18
-CALIBRATION_IMAGES = 32
+
+
+class _Logits(nn.Module):
+    """Gives any model's graph the same inputs and its one output."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, rgb: Tensor, depth: Tensor) -> Tensor:
+        return main_logits(self.network(rgb, depth), rgb)
 
 
 def export_onnx(
@@ -34,20 +42,30 @@ def export_onnx(
 ) -> Path:
     """Write one file: "rgb" (B,3,S,S) and "depth" (B,1,S,S) in [0, 1] to "logits" (B,1,S,S), for any B.
 
-    `int8` is a data set like the images that the file will meet, to calibrate 8-bit convolutions on.
-    It needs no masks.
+    Args:
+        model: Any model. It is left as it is.
+        path: The `.onnx` file to write.
+        size: The side S, if not the model's `input_size`.
+        int8: A data set like the images that the file will meet, to quantise convolutions to 8 bits with. Half of it
+            calibrates them. If on the other half S-measure falls by more than 0.005, nothing is written.
+        use_depth: For `int8`: False says that there is no depth, or ignores it.
+        stretch_depth: For `int8`: accept depth of another shape than the photo's, as the same view.
     """
     import onnx
 
     plain = unwrap(model)
     size = check_size(plain.input_size if size is None else size)
-    samples = None if int8 is None else find_samples(int8, use_depth=use_depth, masks="ignored")
-    network = fuse(plain, blank_input(size, placement(plain)[0]), portable=True).cpu()
+    samples = None if int8 is None else find_samples(int8, use_depth=use_depth, masks="optional")
+    if samples is not None and len(samples) < FEWEST_IMAGES:
+        raise ValueError(
+            f"int8 needs at least {FEWEST_IMAGES} images, half to calibrate on and half to check the result"
+        )
+    network = _Logits(fuse(plain, portable=True)).eval()
     batch = torch.export.Dim("batch")
     with _quiet():
         program = torch.onnx.export(
             network,
-            blank_input(size, torch.device("cpu"), batch=2),  # a batch of 1 would be taken as a constant
+            probe_input(size),  # a batch of 1 would be taken as a constant
             input_names=["rgb", "depth"],
             output_names=["logits"],
             dynamic_shapes=({0: batch}, {0: batch}),
@@ -63,7 +81,7 @@ def export_onnx(
         else:
             with tempfile.TemporaryDirectory() as folder, _quiet():
                 onnx.save_model(graph, Path(folder, "fp32.onnx"))
-                _quantise(Path(folder, "fp32.onnx"), partial, _Calibration(samples, size, stretch_depth))
+                partial.write_bytes(quantise(Path(folder, "fp32.onnx"), samples, stretch_depth))
     return Path(path)
 
 
@@ -73,35 +91,8 @@ def _quiet() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             yield
     finally:
         logging.disable(before)
-
-
-class _Calibration:
-    """Feeds ONNX Runtime's calibrator images spread evenly through a data set."""
-
-    def __init__(self, samples: list[Sample], size: int, stretch_depth: bool) -> None:
-        chosen = samples[:: -(-len(samples) // CALIBRATION_IMAGES)]
-        self.inputs = (read_pair(s.photo, s.depth, stretch_depth=stretch_depth).resized(size) for s in chosen)
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        planes = next(self.inputs, None)
-        return planes and {"rgb": planes[0][None], "depth": planes[1][None]}
-
-
-def _quantise(source: Path, target: Path, calibration: _Calibration) -> None:
-    from onnxruntime import quantization
-
-    quantization.quantize_static(
-        source,
-        target,
-        calibration,
-        # What lies between convolutions is quantised too, or each would convert to float and back.
-        op_types_to_quantize=["Conv", "Relu", "Add", "Concat", "MaxPool", "Resize", "Split"],
-        activation_type=quantization.QuantType.QUInt8,
-        per_channel=True,
-        # 7-bit weights: with 8, sums overflow on x86 processors that lack VNNI.
-        reduce_range=True,
-    )

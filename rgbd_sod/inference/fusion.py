@@ -1,105 +1,95 @@
-"""Rewrite a copy of a network for inference: norms and ReLUs folded into plain 2D convolutions."""
+"""Rewrite a copy of a network for inference: norms and activations folded into the layers before them."""
 
-import copy
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 import torch
+from timm.layers import GELU, Mlp
 from torch import Tensor, nn
 
-from ..models.fga.tiled import TiledConv2d
-from ..models.rd3d.folded import FoldedConv3d, FoldedNorm, neighbourhoods, per_slice
+from ..models.base import SaliencyModel
+from ..models.calling import agree, main_logits, probe_input, snapshot
+from ..models.rd3d.folded import FoldedConv3d, FoldedNorm
+from .fused_layers import FusedConv, FusedLinear
 
-_CONVOLUTIONS = (nn.Conv2d, FoldedConv3d, TiledConv2d)
+_CONVOLUTIONS = (nn.Conv2d, FoldedConv3d)
 _NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm)
-
-
-class FusedConv(nn.Module):
-    """A constant 2D convolution, with its ReLU if it has one."""
-
-    weight: Tensor
-    bias: Tensor
-
-    def __init__(self, conv: Any, input_shape: torch.Size, relu: bool, portable: bool) -> None:
-        super().__init__()
-        self.relu, self.channels, self.packed = relu, conv.in_channels, None
-        self.input_shape, self.gathers, self.side_by_side = list(input_shape), False, False
-        weight, bias, self.groups = conv.weight, conv.bias, conv.groups
-        if isinstance(conv, FoldedConv3d):
-            slices = input_shape[1] // conv.in_channels
-            # The free view needs channels-last memory, which an exported graph can't count on.
-            self.side_by_side = not portable and conv.kernel_size == conv.stride == (1, 1, 1)
-            self.gathers = conv.gathers_neighbours(slices)
-            weight, bias, self.groups = conv.as_2d(1 if self.side_by_side else slices)
-            self.input_shape[1] = weight.shape[1] * self.groups
-            self.input_shape[3] *= slices if self.side_by_side else 1
-        self.stride, self.padding, self.dilation = conv.stride[-2:], conv.padding[-2:], conv.dilation[-2:]
-        layout = torch.contiguous_format if portable else torch.channels_last
-        self.register_buffer("weight", weight.detach().clone(memory_format=layout))
-        self.register_buffer("bias", weight.new_zeros(len(weight)) if bias is None else bias.detach().clone())
-
-    def pack_for_cpu(self) -> None:
-        """Store the weight in oneDNN's own layout, which it would otherwise rebuild on every call."""
-        geometry = (self.padding, self.stride, self.dilation, self.groups)
-        self.packed = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, self.input_shape)
-        self.weight = self.weight.new_empty(0)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.bias.dtype)
-        if self.side_by_side:
-            return per_slice(self._convolve, x, self.channels)
-        return self._convolve(neighbourhoods(x, self.channels) if self.gathers else x)
-
-    def _convolve(self, x: Tensor) -> Tensor:
-        if self.packed is not None:
-            geometry = (self.padding, self.stride, self.dilation, self.groups)
-            after = "relu" if self.relu else "none"
-            return torch.ops.mkldnn._convolution_pointwise(x, self.packed, self.bias, *geometry, after, [], "")
-        x = torch.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
-        return x.relu_() if self.relu else x
+# Packages whose blocks we know to pass a layer's output straight to the next.
+_KNOWN = ("torch.", "torchvision.", "timm.", "rgbd_sod.")
+_PROBE_SIZE = 64
 
 
 @dataclass
 class _Call:
     name: str
     module: Any
-    input_shape: torch.Size
+    input_channels: int
     # Whether its input is the previous call's output, untouched.
     follows: bool
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def fuse(network: nn.Module, example: tuple[Tensor, ...], *, portable: bool = False) -> nn.Module:
-    """Return a float32 eval-mode copy that computes the same thing. `portable` suits export to other runtimes.
+@torch.autocast("cpu", enabled=False)
+def fuse(model: Any, *, portable: bool = False) -> nn.Module:
+    """Return a float32 eval-mode copy on the CPU that computes the same thing. `portable` suits export.
 
-    The example's values don't matter: it is run once to see which layer feeds which.
+    The rewrite is checked against the model on a probe, and a copy that differs is not used.
     """
-    network = copy.deepcopy(network).float().eval().requires_grad_(False)
-    calls = _trace(network, example)
-    uses = Counter(call.name for call in calls)
+    network = snapshot(model).cpu()
+    probe = probe_input(_PROBE_SIZE if isinstance(model, SaliencyModel) else model.input_size)
+    with suppress(Exception):  # a user's own code may depend on the layers as they were, in any way
+        calls, expected = _trace(network, probe)
+        _rewrite(network, calls, portable)
+        if agree(main_logits(expected, probe[0]), main_logits(network(*probe), probe[0])):
+            return network.eval()
+    return snapshot(model).cpu()
+
+
+def _rewrite(network: nn.Module, calls: list[_Call], portable: bool) -> None:
+    uses = Counter(id(call.module) for call in calls)
+
+    def parent(call: _Call) -> nn.Module:
+        return network.get_submodule(call.name.rpartition(".")[0])
+
+    def replaceable(call: _Call) -> bool:
+        watched = any(m._forward_hooks or m._forward_pre_hooks or "forward" in vars(m) for m in call.module.modules())
+        return uses[id(call.module)] == 1 and not watched and type(parent(call)).__module__.startswith(_KNOWN)
+
     for position, call in enumerate(calls):
-        conv = call.module
-        if type(conv) not in _CONVOLUTIONS or uses[call.name] > 1:
+        layer = call.module
+        if type(layer) not in (nn.Linear, *_CONVOLUTIONS) or not replaceable(call):
             continue
-        if conv.padding_mode != "zeros" or isinstance(conv.padding, str):
-            continue
-        after = list(takewhile(lambda later: later.follows and uses[later.name] == 1, calls[position + 1 :]))
-        if after and _are_conv_and_norm(call, after[0]):
-            norm = _stock_norm(after[0].module)
-            conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(
-                conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        after = list(takewhile(lambda later: later.follows and replaceable(later), calls[position + 1 : position + 3]))
+        if type(layer) is nn.Linear:
+            if portable:
+                continue
+            exact_gelu = (
+                bool(after)
+                and type(act := after[0].module) in (nn.GELU, GELU)
+                and getattr(act, "approximate", "none") == "none"
             )
-            network.set_submodule(after.pop(0).name, nn.Identity())
-        # Only an in-place ReLU: then nothing else can need the value before it.
-        relu = bool(after) and type(after[0].module) is nn.ReLU and after[0].module.inplace
-        if relu:
+            activated = exact_gelu and type(parent(call)) is Mlp
+            fused: nn.Module = FusedLinear(layer, activated)
+        elif layer.padding_mode != "zeros" or isinstance(layer.padding, str):
+            continue
+        else:
+            if after and _are_conv_and_norm(call, after[0]):
+                norm = _stock_norm(after[0].module)
+                layer.weight, layer.bias = nn.utils.fuse_conv_bn_weights(
+                    layer.weight, layer.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+                )
+                network.set_submodule(after.pop(0).name, nn.Identity())
+            # Only an in-place ReLU: then nothing else can need the value before it.
+            activated = bool(after) and type(after[0].module) is nn.ReLU and after[0].module.inplace
+            fused = FusedConv(layer, call.input_channels, activated, portable)
+        if activated:
             network.set_submodule(after[0].name, nn.Identity())
-        network.set_submodule(call.name, FusedConv(conv, call.input_shape, relu, portable))
-        conv.weight = None  # frees it now, which keeps the peak low
-    return network.eval()
+        network.set_submodule(call.name, fused)
+        layer.weight = None  # frees it now, which keeps the peak low
 
 
 def _stock_norm(module: Any) -> Any:
@@ -113,7 +103,8 @@ def _are_conv_and_norm(conv: _Call, after: _Call) -> bool:
     return siblings and type(norm) in _NORMS and norm.running_mean is not None
 
 
-def _trace(network: nn.Module, example: tuple[Tensor, ...]) -> list[_Call]:
+def _trace(network: nn.Module, example: tuple[Tensor, ...]) -> tuple[list[_Call], Any]:
+    """Run the network once, and return which layer fed which, and the output."""
     calls: list[_Call] = []
     last: list[Any] = [None, 0]
     handles = []
@@ -122,7 +113,8 @@ def _trace(network: nn.Module, example: tuple[Tensor, ...]) -> list[_Call]:
         def before(_: nn.Module, inputs: tuple[Any, ...]) -> None:
             # The version counts in-place changes, such as a residual added with +=.
             follows = bool(inputs) and inputs[0] is last[0] and inputs[0]._version == last[1]
-            calls.append(_Call(name, module, getattr(inputs[0], "shape", None) if inputs else None, follows))  # type: ignore[arg-type]
+            is_map = bool(inputs) and isinstance(inputs[0], Tensor) and inputs[0].ndim == 4
+            calls.append(_Call(name, module, inputs[0].shape[1] if is_map else 0, follows))
 
         def after(_: nn.Module, __: object, output: Any) -> None:
             last[:] = output, getattr(output, "_version", 0)
@@ -135,7 +127,7 @@ def _trace(network: nn.Module, example: tuple[Tensor, ...]) -> list[_Call]:
                 watch(f"{name}.{child_name}".lstrip("."), child)
 
     watch("", network)
-    network(*example)
+    output = network(*example)
     for handle in handles:
         handle.remove()
-    return calls
+    return calls, output

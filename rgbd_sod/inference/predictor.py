@@ -1,54 +1,26 @@
-"""From a photo and its depth map to a saliency map."""
+"""Fast prediction for many images. With an exported file, this needs no torch."""
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from PIL import Image
-from torch import Tensor, nn
 
+from .._utils.checks import PathLike
 from .._utils.threads import map_ahead
 from ..data.decode import Source
 from ..data.pair import Pair, read_pair
-from ..models.base import unwrap
-from .engines import OnnxEngine, TorchEngine, placement
+from .onnx_engine import OnnxEngine
+from .probabilities import probabilities
+
+if TYPE_CHECKING:
+    import torch
+
+    from .torch_engine import TorchEngine
 
 GPU_BATCH_SIZE = 8
-
-
-@torch.no_grad()
-def predict(
-    model: nn.Module,
-    image: Source,
-    depth_map: "Source | None" = None,
-    *,
-    channel_order: str = "rgb",
-    stretch_depth: bool = False,
-) -> np.ndarray:
-    """Return float32 H,W probabilities at the photo's size, from the model's current weights.
-
-    `image` and `depth_map` are paths, Pillow images, arrays or tensors. For many images, `Predictor` is faster.
-    """
-    network = unwrap(model)
-    pair = read_pair(image, depth_map, channel_order=channel_order, stretch_depth=stretch_depth)
-    device, dtype = placement(network)
-    inputs = [torch.from_numpy(planes)[None].to(device, dtype) for planes in pair.resized(network.input_size)]
-    modes = [(module, module.training) for module in network.modules()]
-    try:
-        return _probabilities(network.eval()(*inputs), pair)
-    finally:
-        for module, training in modes:
-            module.training = training
-
-
-def _probabilities(logits: Tensor, pair: Pair) -> np.ndarray:
-    """Resize 1,1,S,S logits before the sigmoid, which keeps edges sharp."""
-    shape, logits = pair.photo.shape[:2], logits.float()
-    return F.interpolate(logits, shape, mode="bilinear").sigmoid_()[0, 0].cpu().numpy()
 
 
 @dataclass(frozen=True)
@@ -61,25 +33,38 @@ class Prediction:
 class Predictor:
     """A fast snapshot of a model, which later changes to the model don't reach; or an exported ONNX file.
 
-    `precision` is "fp32", "bf16", "fp16" or "auto", the fastest that the hardware has.
-    `device` defaults to the model's. `compile` runs the network through `torch.compile`.
+    Args:
+        model: A model, or the path of a file from `export_onnx`.
+        device: Where it runs, such as "cuda:1". The default is the model's, or for a file the CPU.
+        precision: For a model: "fp32", "bf16", "fp16", or "auto" for bf16 where the hardware has it and else fp32.
+        compile: For a model: run it through `torch.compile`.
+        provider: For a file: an ONNX Runtime provider, such as "OpenVINOExecutionProvider".
     """
 
     def __init__(
         self,
-        model: "nn.Module | str | os.PathLike[str]",
+        model: "torch.nn.Module | PathLike",
         *,
-        device: str | torch.device | None = None,
+        device: "str | torch.device | None" = None,
         precision: str = "auto",
         compile: bool = False,
+        provider: str | None = None,
     ) -> None:
         self.engine: TorchEngine | OnnxEngine
+        # What a table says about a model's training, as of this snapshot.
+        self.training_data: str | None = None
         if isinstance(model, str | os.PathLike):
             if precision not in ("auto", "fp32") or compile:
                 raise ValueError(f"{model}: precision and compile are for PyTorch models, not exported files")
-            self.engine = OnnxEngine(model, device)
+            self.engine = OnnxEngine(model, device, provider)
+        elif provider is not None:
+            raise ValueError("provider is for exported .onnx files, not PyTorch models")
         else:
-            self.engine = TorchEngine(model, device, precision, compile)
+            from ..zoo.provenance import training_data_of
+            from . import torch_engine
+
+            self.engine = torch_engine.TorchEngine(model, device, precision, compile)
+            self.training_data = training_data_of(model)
 
     @property
     def input_size(self) -> int:
@@ -93,10 +78,17 @@ class Predictor:
         channel_order: str = "rgb",
         stretch_depth: bool = False,
     ) -> np.ndarray:
-        """Return what `predict` does."""
+        """Return float32 H,W probabilities at the photo's size.
+
+        Args:
+            image: The photo: a path, a Pillow image, an array or a tensor.
+            depth_map: Its depth in any unit, likewise, or None if there is none.
+            channel_order: "bgr" for an array from OpenCV.
+            stretch_depth: Accept depth of another shape than the photo's, as the same view.
+        """
         pair = read_pair(image, depth_map, channel_order=channel_order, stretch_depth=stretch_depth)
         rgb, depth = pair.resized(self.input_size)
-        return _probabilities(self.engine(rgb[None], depth[None]), pair)
+        return probabilities(self.engine(rgb[None], depth[None])[0, 0], pair)
 
     def stream(
         self,
@@ -106,9 +98,13 @@ class Predictor:
         channel_order: str = "rgb",
         stretch_depth: bool = False,
     ) -> Iterator[np.ndarray]:
-        """Yield a map for each (image, depth_map), in order, reading one batch ahead of the network.
+        """Yield a map for each pair, in order, reading one batch ahead of the network. A bad pair raises in its turn.
 
-        A bad pair raises in its turn. The default batch is 1 on a CPU and 8 on a GPU.
+        Args:
+            pairs: Any iterable of (image, depth_map). Arrays are copied, so a camera may reuse its buffers.
+            batch_size: The default is 1 on a CPU and 8 on a GPU.
+            channel_order: "bgr" for arrays from OpenCV.
+            stretch_depth: Accept depth of another shape than the photo's, as the same view.
         """
         for result in self.results(pairs, batch_size, channel_order=channel_order, stretch_depth=stretch_depth):
             if isinstance(result, Exception):
@@ -120,7 +116,7 @@ class Predictor:
     ) -> Iterator[Prediction | Exception]:
         """Like `stream`, but each map comes with its inputs, and a bad pair yields its error and costs no other."""
         if batch_size is None:
-            batch_size = 1 if self.engine.device.type == "cpu" else GPU_BATCH_SIZE
+            batch_size = 1 if self.engine.on_cpu else GPU_BATCH_SIZE
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, got {batch_size}")
 
@@ -149,9 +145,15 @@ class Predictor:
         for item in batch:
             if isinstance(item, Exception):
                 yield item
-            else:
-                pair, _, depth = item
-                yield Prediction(pair, _probabilities(next(logits)[None], pair), bool(depth.any()))
+                continue
+            pair, _, depth = item
+            try:
+                result: Prediction | Exception = Prediction(
+                    pair, probabilities(next(logits)[0], pair), bool(depth.any())
+                )
+            except ValueError as error:
+                result = error
+            yield result
 
 
 def _own_copy(pair: Any) -> tuple[Source, Source]:
@@ -160,7 +162,7 @@ def _own_copy(pair: Any) -> tuple[Source, Source]:
         raise ValueError("each item must be a pair (image, depth_map); use (image, None) where there is no depth")
 
     def copy(source: Any) -> Source:
-        if isinstance(source, Tensor):
+        if hasattr(source, "detach"):
             return source.clone()
         if isinstance(source, Image.Image):
             return source.copy()

@@ -5,6 +5,9 @@ import torch.nn.functional as F
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
+# Batch norm's backward pass on channels-last tensors crashes or is wrong on these.
+CHANNELS_FIRST_DEVICES = ("mps",)
+
 
 class Normalise(nn.Module):
     """Subtracts a backbone's mean and divides by its deviation."""
@@ -25,24 +28,19 @@ class Normalise(nn.Module):
         return (image - self.mean) / self.deviation
 
 
-def channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
+def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def fast_layout(x: Tensor) -> Tensor:
+    """Channels last, where that is safe."""
+    if x.device.type in CHANNELS_FIRST_DEVICES:
+        return x.contiguous()
+    return x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
 
 def resize_like(x: Tensor, target: Tensor, align_corners: bool = False) -> Tensor:
     if x.shape[2:] == target.shape[2:]:
         return x
     return F.interpolate(x, target.shape[2:], mode="bilinear", align_corners=align_corners)
-
-
-def batch_norm(norm: nn.Module, x: Tensor) -> Tensor:
-    """Apply batch norm, with its running statistics when the batch has one value for each channel."""
-    if not norm.training or x.numel() > x.shape[1] or not hasattr(norm, "track_running_stats") or _is_synced(norm):
-        return norm(x)
-    return F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps)  # type: ignore[arg-type]
-
-
-def _is_synced(norm: nn.Module) -> bool:
-    # Other processes supply the missing values, and would hang if this one stayed out.
-    distributed = torch.distributed
-    return isinstance(norm, nn.SyncBatchNorm) and distributed.is_initialized() and distributed.get_world_size() > 1

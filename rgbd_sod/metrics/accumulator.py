@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .boundary_f import boundary_f_measure
 from .histogram import f_measure, joint_histogram, mean_absolute_error, s_measure, stretched_levels, threshold_curves
 from .weighted_f import weighted_f_measure
 
@@ -20,6 +21,7 @@ METRICS = {
     "mean_e": "mean E",
     "adaptive_e": "adaptive E",
     "mae": "MAE",
+    "boundary_f": "boundary F",
 }
 
 
@@ -33,6 +35,7 @@ class ImageScores:
     max_e: float
     weighted_f: float | None
     mae: float
+    boundary_f: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Scores:
     images: list[ImageScores] = field(repr=False, compare=False)
     # Whether the model was given depth for any image; None for saved maps, where it is unknown.
     used_depth: bool | None = None
+    boundary_f: float | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """The single numbers, ready for JSON."""
@@ -64,7 +68,7 @@ class Scores:
 
 
 def score_image(
-    grey: np.ndarray, mask: np.ndarray, name: str = "", weighted_f: bool = True
+    grey: np.ndarray, mask: np.ndarray, name: str = "", weighted_f: bool = True, boundary_f: bool = False
 ) -> tuple[ImageScores, np.ndarray]:
     """Score a uint8 map against a boolean mask of the same shape. Also returns its curves."""
     histogram = joint_histogram(grey, mask)
@@ -78,15 +82,21 @@ def score_image(
         float(curves[3, :256].max()),
         weighted_f_measure(grey, mask, values) if weighted_f else None,
         mean_absolute_error(counts, values),
+        boundary_f_measure(grey, mask) if boundary_f else None,
     )
     return scores, curves
 
 
 class SaliencyMetrics:
-    """Accumulates scores in a validation loop: `update` with each batch, then `compute`."""
+    """Accumulates scores in a validation loop: `update` with each batch, then `compute`.
 
-    def __init__(self, weighted_f: bool = True) -> None:
-        self.weighted_f = weighted_f
+    Args:
+        weighted_f: False leaves out weighted F, the slowest metric.
+        boundary_f: Also compute boundary F.
+    """
+
+    def __init__(self, weighted_f: bool = True, boundary_f: bool = False) -> None:
+        self.weighted_f, self.boundary_f = weighted_f, boundary_f
         self.reset()
 
     def reset(self) -> None:
@@ -94,13 +104,18 @@ class SaliencyMetrics:
         self.curve_sums = np.zeros((4, 257))
 
     def update(self, probabilities: Any, masks: Any) -> None:
-        """Take tensors or arrays of one shape (H,W or B,H,W or B,1,H,W), in [0, 1] or as uint8 up to 255."""
+        """Add a batch.
+
+        Args:
+            probabilities: A tensor or array, H,W or B,H,W or B,1,H,W, in [0, 1] or as uint8 up to 255.
+            masks: The true masks, likewise and of the same shape.
+        """
         maps, truths = _as_images(probabilities, "probabilities"), _as_images(masks, "masks")
         if maps.shape != truths.shape:
             raise ValueError(f"probabilities are shaped {maps.shape} but masks {truths.shape}")
         for grey, mask in zip(maps, truths, strict=True):
             foreground = mask > (128 if mask.max() > 1 else 0)
-            self.add(*score_image(grey, foreground, str(len(self.images)), self.weighted_f))
+            self.add(*score_image(grey, foreground, str(len(self.images)), self.weighted_f, self.boundary_f))
 
     def add(self, scores: ImageScores, curves: np.ndarray) -> None:
         """Add what `score_image` returned."""
@@ -132,6 +147,7 @@ class SaliencyMetrics:
             mean_e=float(e_curve.mean()),
             adaptive_e=float(curves[3, 256]),
             mae=mean("mae"),
+            boundary_f=mean("boundary_f") if self.boundary_f else None,
             count=len(self.images),
             precision=precision,
             recall=recall,

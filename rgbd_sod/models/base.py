@@ -1,39 +1,24 @@
-"""What every model has in common."""
+"""What our own models have in common."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Any
-
+import torch
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import is_fake
 
-from ..data.pair import MIN_SIZE, check_size
+from .._utils.checks import MIN_SIZE, check_size
 
-
-@dataclass(frozen=True)
-class Origin:
-    """How to rebuild a model, and where its weights came from."""
-
-    architecture: str
-    options: dict[str, Any]
-    # The shipped weights ("architecture.tag") that the model holds or, if `tuned`, started from.
-    base_weights: str | None = None
-    tuned: bool = False
-    training_data: str | None = None
-    terms: str | None = None
-    # Data set to metric to value, measured at `scored_size`.
-    scores: dict[str, dict[str, float]] = field(default_factory=dict)
-    scored_size: int | None = None
-    # Identifies the weights that the fields above describe. None for an untrained model.
-    fingerprint: str | None = None
+# Wide enough for a bicubic resize or added noise; a photo less its mean lies outside.
+LOWEST_INPUT, HIGHEST_INPUT = -0.5, 1.5
+# Reading values waits for a GPU, and a wrong scale is a habit that shows at once.
+CHECKED_CALLS = 2
 
 
 class SaliencyModel(nn.Module):
     """Maps a photo (B,3,H,W) and its depth (B,1,H,W), both in [0, 1], to logits (B,1,H,W)."""
 
     backbone: nn.Module
-    origin: Origin | None = None
-    # It holds shipped weights that were asked for without a tag.
-    unpinned: bool = False
+    # The submodules whose first weights come from the Hub.
+    pretrained_parts: tuple[str, ...] = ("backbone",)
+    _calls_checked = 0
 
     def __init__(self, input_size: int) -> None:
         super().__init__()
@@ -49,15 +34,40 @@ class SaliencyModel(nn.Module):
         self._input_size = check_size(size)
 
     def forward(self, rgb: Tensor, depth: Tensor | None = None, side_outputs: bool = False) -> Tensor | list[Tensor]:
-        """Return logits or, with `side_outputs`, a list: those logits, then any for deep supervision."""
+        """Return logits, B,1,H,W.
+
+        Args:
+            rgb: B,3,H,W in [0, 1], with no mean subtracted. H and W are at least 32.
+            depth: B,1,H,W in [0, 1], as `preprocess` scales it. None means that there is no depth.
+            side_outputs: Return a list: those logits, then any for deep supervision.
+        """
         if rgb.ndim != 4 or rgb.shape[1] != 3 or min(rgb.shape[2:]) < MIN_SIZE or not rgb.is_floating_point():
             raise ValueError(f"rgb must be floats shaped B,3,H,W with H and W from {MIN_SIZE}, got {list(rgb.shape)}")
         if depth is None:
             depth = rgb.new_zeros(rgb[:, :1].shape)
-        if depth.shape != rgb[:, :1].shape:
-            raise ValueError(f"depth must be shaped {list(rgb[:, :1].shape)} to match rgb, got {list(depth.shape)}")
+        if depth.shape != rgb[:, :1].shape or not depth.is_floating_point():
+            raise ValueError(
+                f"depth must be floats in [0, 1] shaped {list(rgb[:, :1].shape)} to match rgb, "
+                f"got {depth.dtype} shaped {list(depth.shape)}"
+            )
+        if not torch.compiler.is_compiling():
+            self._check_scales(rgb, depth)
         outputs = self.outputs(rgb, depth, side_outputs)
         return outputs if side_outputs else outputs[0]
+
+    def _check_scales(self, rgb: Tensor, depth: Tensor) -> None:
+        if self._calls_checked >= CHECKED_CALLS and (self.training or not rgb.is_cpu):
+            return
+        if not (_has_values(rgb) and _has_values(depth)):
+            return
+        for name, given, remedy in (
+            ("rgb", rgb, "Divide 8-bit photos by 255, and don't normalise them: the model does that itself"),
+            ("depth", depth, "Scale it with rgbd_sod.preprocess, which also fills its holes"),
+        ):
+            low, high = float(given.detach().amin()), float(given.detach().amax())
+            if not LOWEST_INPUT <= low <= high <= HIGHEST_INPUT:
+                raise ValueError(f"{name} runs from {low:g} to {high:g}, but the model takes [0, 1]. {remedy}")
+        self._calls_checked += 1
 
     def outputs(self, rgb: Tensor, depth: Tensor, side_outputs: bool) -> list[Tensor]:
         raise NotImplementedError
@@ -67,18 +77,8 @@ class SaliencyModel(nn.Module):
         return list(self.backbone.children())[:count]
 
 
-def check_choice(option: str, value: object, choices: Collection[object]) -> None:
-    if not any(value == choice and type(value) is type(choice) for choice in choices):
-        raise ValueError(f"{option}={value!r} is not valid; choose from {', '.join(map(repr, choices))}")
-
-
-def unwrap(model: Any) -> Any:
-    """Return the model inside DistributedDataParallel, AveragedModel or torch.compile."""
-    while not isinstance(model, SaliencyModel):
-        inner = getattr(model, "_orig_mod", None) or getattr(model, "module", None)
-        if inner is None:
-            break
-        model = inner
-    if not isinstance(model, nn.Module) or not hasattr(model, "input_size"):
-        raise ValueError(f"expected a model from create_model, got {type(model).__name__}")
-    return model
+def _has_values(x: Tensor) -> bool:
+    """False under tracing, `torch.func` and graph capture, where reading a value fails or is recorded."""
+    if x.is_meta or not x.numel() or is_fake(x) or torch._C._functorch.is_functorch_wrapped_tensor(x):
+        return False
+    return not torch.jit.is_tracing() and not (x.is_cuda and torch.cuda.is_current_stream_capturing())

@@ -4,15 +4,22 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from .._utils.checks import check_choice, check_size
 from ..data.augment import AUGMENTATIONS
-from ..data.pair import check_size
-from ..models.base import check_choice
+from ..models.calling import backbone_of
 from .losses import LOSSES
+
+FITTED = ("lr", "backbone_lr", "frozen_norms")
+# For the layers outside the backbone, and inside. Faster rates make a trained model forget more than it learns.
+RATES_IF_TRAINED, RATES_IF_NEW = (2e-5, 4e-6), (1e-3, 1e-4)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults fine-tune a trained model gently. docs/training.md describes each field."""
+    """docs/training.md describes each field. The rates and `frozen_norms`, if None, are chosen to suit the model."""
 
     start: str = "trained"
     epochs: int = 10
@@ -27,8 +34,8 @@ class Recipe:
     spoil_share: float = 0.1
     loss: str = "bce_iou"
     optimizer: str = "adamw"
-    lr: float = 3e-4
-    backbone_lr: float = 2e-5
+    lr: float | None = None
+    backbone_lr: float | None = None
     weight_decay: float = 1e-4
     schedule: str = "cosine"
     warmup: float = 0.05
@@ -36,23 +43,37 @@ class Recipe:
     clip_value: float | None = None
     rank: int = 0
     frozen_stages: int = 0
-    frozen_norms: str = "backbone"
+    frozen_norms: str | None = None
     precision: str = "fp32"
     seed: int = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "sizes", tuple(check_size(size) for size in self.sizes))
+        sizes = self.sizes if isinstance(self.sizes, list | tuple) else [self.sizes]
+        object.__setattr__(self, "sizes", tuple(check_size(size) for size in sizes))
         if self.input_size is not None:
             check_size(self.input_size)
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
         for name, (kinds, least) in _NUMBERS.items():
             value = getattr(self, name)
-            if value is None and name in ("steps", "clip_norm", "clip_value"):
+            if value is None and name in ("steps", "clip_norm", "clip_value", *FITTED):
                 continue
             if type(value) not in kinds or not least <= value < math.inf:
                 kind = "number" if float in kinds else "whole number"
                 raise ValueError(f"{name}={value!r} is not valid; it must be a {kind} from {least}")
+
+    def fitted(self, model: Any, earlier: dict[str, Any]) -> "Recipe":
+        """Fill in what was left open: as in the `earlier` run if there is one, else to suit the model."""
+
+        def has_statistics(part: nn.Module) -> bool:
+            norms = [m for m in part.modules() if isinstance(m, _BatchNorm) and m.running_mean is not None]
+            return all(norm.running_mean.any() for norm in norms)  # type: ignore[union-attr]
+
+        # A few small batches would spoil statistics that many large ones have settled.
+        norms = "all" if has_statistics(model) else "backbone" if has_statistics(backbone_of(model)) else "none"
+        rates = RATES_IF_TRAINED if model.origin.fingerprint else RATES_IF_NEW
+        values = dict(zip(FITTED, (*rates, norms), strict=True)) | earlier
+        return replace(self, **{name: values[name] for name in FITTED if getattr(self, name) is None})
 
     def rate_factor(self, step: int, total: int) -> float:
         """The share of the full learning rate at a step, counted from 0."""
@@ -70,7 +91,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "loss": tuple(LOSSES),
     "optimizer": ("adamw", "sgd"),
     "schedule": ("cosine", "steps"),
-    "frozen_norms": ("none", "backbone", "all"),
+    "frozen_norms": ("none", "backbone", "all", None),
     "precision": ("fp32", "bf16", "fp16"),
 }
 _NUMBERS: dict[str, tuple[tuple[type, ...], int]] = {
@@ -84,8 +105,8 @@ _NUMBERS: dict[str, tuple[tuple[type, ...], int]] = {
 _PAPER = Recipe(start="backbone", loss="bce", warmup=0, clip_norm=None, frozen_norms="none")
 RECIPES = {
     "finetune": Recipe(),
-    "lowrank": Recipe(rank=16, backbone_lr=3e-4),
-    "robust": Recipe(rank=16, backbone_lr=3e-4, robust_mix=True),
+    "lowrank": Recipe(rank=16, lr=3e-4, backbone_lr=3e-4),
+    "robust": Recipe(rank=16, lr=3e-4, backbone_lr=3e-4, robust_mix=True),
     "rd3d_paper": replace(
         _PAPER,
         epochs=100,
@@ -114,12 +135,14 @@ RECIPES = {
 }
 
 
-def get_recipe(recipe: str | Recipe = "finetune", **changes: Any) -> Recipe:
+def get_recipe(recipe: str | Recipe = "finetune", /, **changes: Any) -> Recipe:
     """Return a recipe by name, with some fields changed."""
     if isinstance(recipe, str):
         check_choice("recipe", recipe, RECIPES)
         recipe = RECIPES[recipe]
     for name in changes:
+        if name == "recipe":
+            raise ValueError("recipe is not a field of a recipe; choose one with --recipe")
         check_choice("setting", name, [field.name for field in fields(Recipe)])
     if "epochs" in changes:
         changes.setdefault("steps", None)

@@ -7,17 +7,17 @@ from PIL import ExifTags, Image
 from tqdm import tqdm
 
 from .._utils.atomic import replacing
-from ..data.folders import Sample
+from ..data.sample import Sample
 from ..inference.predictor import Predictor
 
 
 def with_mask_paths(samples: list[Sample], folder: Path) -> list[Sample]:
     """Point each sample that has no mask at the file in `folder` that the teacher's will be in."""
-    sources = list(dict.fromkeys(sample.photo.parent for sample in samples if sample.mask is None))
+    sources = {parent: n for n, parent in enumerate(dict.fromkeys(s.photo.parent for s in samples if s.mask is None))}
     return [
         sample
         if sample.mask
-        else replace(sample, mask=folder / str(sources.index(sample.photo.parent)) / f"{sample.name}.png")
+        else replace(sample, mask=folder / str(sources[sample.photo.parent]) / f"{sample.name}.png")
         for sample in samples
     ]
 

@@ -1,10 +1,15 @@
-"""Backbones from timm, at the commits that the shipped weights were trained on."""
+"""Pretrained networks from timm and the Hub, at the commits that the shipped weights were trained on."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import timm
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from torch import nn
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
 COMMITS = {
     "resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
@@ -36,15 +41,32 @@ def full_name(backbone: object) -> str:
 
 def create_backbone(name: str, pretrained: bool, commit: str | None = None) -> nn.Module:
     """Build the whole timm network, classifier included, since only then is timm's load strict."""
+    # Swin otherwise takes only the size that it was trained at.
+    options = {"strict_img_size": False} if name.startswith("swin") else {}
     if not pretrained:
-        return timm.create_model(name)
+        return timm.create_model(name, **options)  # type: ignore[arg-type]
     if name not in timm.list_pretrained(name):
         raise ValueError(f"timm has no pretrained weights for backbone {name}")
     commit = commit or COMMITS.get(name)
     overlay = {"hf_hub_id": f"timm/{name}@{commit}"} if commit else None
+    with _downloading(f"timm/{name}"):
+        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)  # type: ignore[arg-type]
+
+
+def download_tensors(repo: str, commit: str) -> dict[str, Tensor]:
+    with _downloading(repo):
+        return load_file(hf_hub_download(repo, "model.safetensors", revision=commit))
+
+
+@contextmanager
+def _downloading(repo: str) -> Iterator[None]:
     try:
-        return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
+        yield
     except LocalEntryNotFoundError as error:
         raise OSError(
-            f"backbone timm/{name} is not cached and could not be downloaded: {error.__cause__ or error}"
+            f"backbone {repo} is not cached and could not be downloaded: {error.__cause__ or error}"
+        ) from error
+    except SafetensorError as error:
+        raise OSError(
+            f"the cached copy of backbone {repo} is damaged ({error}). Remove it with: hf cache rm model/{repo}"
         ) from error

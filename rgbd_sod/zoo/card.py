@@ -3,20 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from huggingface_hub import EvalResult, ModelCardData
+
 from .._utils.markup import markdown_table, markdown_text
 from ..metrics import METRICS, Scores
-from ..models.base import Origin
+from .provenance import Origin
+from .registry import ARCHITECTURES, hub_sources
 
 GivenScores: TypeAlias = Mapping[str, Scores | Mapping[str, Any]]
 
-_FRONT_MATTER = """---
-library_name: rgbd_sod
-pipeline_tag: image-segmentation
-tags:
-- salient-object-detection
-- rgb-d
----
-"""
+TASK = "image-segmentation"
 
 
 def plain_scores(scores: GivenScores) -> dict[str, dict[str, float]]:
@@ -24,18 +20,41 @@ def plain_scores(scores: GivenScores) -> dict[str, dict[str, float]]:
     plain = {}
     for name, given in scores.items():
         values = given.as_dict() if isinstance(given, Scores) else given
-        if not isinstance(values, Mapping) or not set(values) & set(METRICS):
+        known = {m: values[m] for m in METRICS if values.get(m) is not None} if isinstance(values, Mapping) else {}
+        if not known or not all(hasattr(value, "__float__") for value in known.values()):
             raise ValueError(f"scores must map a data set's name to its Scores, or to some of {', '.join(METRICS)}")
-        plain[str(name)] = {metric: float(values[metric]) for metric in METRICS if values.get(metric) is not None}
+        plain[str(name)] = {metric: float(value) for metric, value in known.items()}
     return plain
 
 
+def _front_matter(origin: Origin) -> str:
+    results = [
+        EvalResult(TASK, "custom", " ".join(name.split()), metric, round(value, 4), metric_name=METRICS[metric])
+        for name, values in origin.scores.items()
+        for metric, value in values.items()
+    ]
+    # Without terms from us, only the user knows what their data allows.
+    terms = {"license": "other", "license_name": "research-only"} if origin.terms else {"license": "unknown"}
+    return ModelCardData(
+        library_name="rgbd_sod",
+        pipeline_tag=TASK,
+        tags=["salient-object-detection", "rgb-d"],
+        base_model=hub_sources(origin) or None,
+        model_name=origin.architecture,
+        eval_results=results or None,
+        **terms,  # type: ignore[arg-type]
+    ).to_yaml()
+
+
 def model_card(origin: Origin, input_size: int, address: str) -> str:
+    ours = ARCHITECTURES[origin.architecture].backbone is not None
+    backbone = f"Backbone: {markdown_text(origin.options['backbone'])}. " if ours else ""
+    own_code = "" if ours else f"# First import the code that registers {origin.architecture}.\n"
     sections = [
-        f"{_FRONT_MATTER}\n# {markdown_text(origin.architecture)}",
+        f"---\n{_front_matter(origin)}\n---\n\n# {markdown_text(origin.architecture)}",
         "An RGB-D salient object detector: from a photo and its depth map, a mask of the object that draws the eye. "
-        f"Backbone: {markdown_text(origin.options['backbone'])}. Input size: {input_size}.",
-        f"## Usage\n\n```python\nimport rgbd_sod\n\nmodel = rgbd_sod.create_model({address!r})\n"
+        f"{backbone}Input size: {input_size}.",
+        f"## Usage\n\n```python\nimport rgbd_sod\n\n{own_code}model = rgbd_sod.create_model({address!r})\n"
         'saliency = rgbd_sod.predict(model, "photo.jpg", "depth.png")\n```',
         "## Training",
     ]

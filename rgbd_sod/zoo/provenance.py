@@ -1,34 +1,60 @@
 """Keep what is said about a model true to the weights that it holds now."""
 
-import zlib
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import torch
 from torch import nn
 
-from ..models.base import Origin, SaliencyModel
+from .._utils.tensor_files import checksum
+from ..models.calling import unwrap
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to rebuild a model, and where its weights came from. Every model that can be saved has one as `origin`."""
+
+    architecture: str
+    options: dict[str, Any]
+    # The shipped weights ("architecture.tag") that the model holds or, if `tuned`, started from.
+    base_weights: str | None = None
+    tuned: bool = False
+    training_data: str | None = None
+    terms: str | None = None
+    # Data set to metric to value, measured at `scored_size`.
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    scored_size: int | None = None
+    # Identifies the weights that the fields above describe. None for an untrained model.
+    fingerprint: str | None = None
+    # The name of the module that registers a user's architecture. It is shown in an error, and never imported.
+    defined_in: str | None = None
 
 
 def fingerprint(model: nn.Module) -> str:
-    checksum = 0
-    for _, value in sorted(model.state_dict().items()):
-        checksum = zlib.crc32(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data, checksum)
-    return f"{checksum:08x}"
+    return checksum(model.state_dict())
 
 
-def origin_of(model: SaliencyModel) -> Origin:
+def origin_of(model: nn.Module) -> Origin:
     origin = getattr(model, "origin", None)
-    if origin is None:
-        raise ValueError("only a model from create_model can be saved or trained: this one can't be rebuilt")
+    if not isinstance(origin, Origin):
+        raise ValueError(
+            f"{type(model).__name__} can't be saved or trained, since nothing could rebuild it. "
+            'Put @rgbd_sod.register_model("name") above its class'
+        )
     return origin
 
 
-def current_origin(model: SaliencyModel) -> Origin:
+def current_origin(model: Any) -> Origin:
     """Return the origin without any claim that a change of weights or input size has outdated."""
     origin, now = origin_of(model), fingerprint(model)
     if origin.fingerprint == now:
         return origin if origin.scored_size == model.input_size else replace(origin, scores={})
     return tuned_origin(origin, "unrecorded data" if origin.training_data else None, now)
+
+
+def training_data_of(model: nn.Module) -> str | None:
+    plain = unwrap(model)
+    origin = getattr(plain, "origin", None)
+    return current_origin(plain).training_data if isinstance(origin, Origin) and origin.training_data else None
 
 
 def tuned_origin(origin: Origin, data: str | None, new_fingerprint: str) -> Origin:

@@ -1,46 +1,68 @@
 """Whole, self-contained checkpoints: config.json, model.safetensors and README.md."""
 
 import json
-import os
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from .._utils.atomic import replacing
+from .._utils.checks import PathLike, check_size, listing
+from .._utils.locking import locked
 from .._utils.tensor_files import check_version, read_tensors, write_tensors
-from ..data.pairing import listing
-from ..models.base import Origin, SaliencyModel, unwrap
+from ..models.calling import unwrap
 from .card import GivenScores, model_card, plain_scores
 from .migrations import migrate
-from .provenance import current_origin
-from .registry import build
+from .provenance import Origin, current_origin
+from .rebuilding import check_fit, check_rebuilds, load_strictly
+from .registry import ARCHITECTURES, build
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+# Where the card goes once the user has edited README.md.
+SPARE_CARD = "README.generated.md"
+LOCAL_ADDRESS = "local-dir:path/to/this/folder"
+_TEXT = (str, type(None))
+_FIELD_TYPES = {
+    **dict.fromkeys(("base_weights", "training_data", "terms", "fingerprint", "defined_in"), _TEXT),
+    **{
+        "architecture": (str,),
+        "options": (dict,),
+        "tuned": (bool,),
+        "scores": (dict,),
+        "scored_size": (int, type(None)),
+    },
+}
 
 
 def save_model(
     model: nn.Module,
-    folder: "str | os.PathLike[str]",
+    folder: PathLike,
     *,
     scores: GivenScores | None = None,
     training_data: str | None = None,
 ) -> Path:
     """Save a model for `create_model("local-dir:FOLDER")`, replacing any model that is there.
 
-    `scores` (data set name to `Scores`) and `training_data` (a description) go on the model card.
+    Args:
+        model: From `create_model`, or of a class under `register_model`.
+        folder: Gets config.json, model.safetensors and the card, README.md. A card that you have edited is kept.
+        scores: For the card: each data set's name to its `Scores`.
+        training_data: For the card: a description of what you trained on.
     """
-    write_model(model, Path(folder), "local-dir:path/to/this/folder", scores, training_data)
+    check_rebuilds(unwrap(model))
+    with locked(Path(folder)):
+        write_model(model, Path(folder), LOCAL_ADDRESS, scores, training_data)
     return Path(folder)
 
 
 def write_model(
     model: nn.Module, folder: Path, address: str, scores: GivenScores | None, training_data: str | None
 ) -> None:
-    plain: SaliencyModel = unwrap(model)
+    plain = unwrap(model)
     origin = current_origin(plain)
     if scores is not None:
         origin = replace(origin, scores=plain_scores(scores), scored_size=plain.input_size)
@@ -52,8 +74,11 @@ def write_model(
     _check_replaceable(folder)
     config = {"format_version": FORMAT_VERSION, "input_size": plain.input_size, **asdict(origin)}
     # All three are written in full before any is moved into place, the weights first.
-    with replacing(folder / CARD) as card_file, replacing(folder / CONFIG) as config_file:
-        card_file.write_text(model_card(origin, plain.input_size, address), encoding="utf-8")
+    with (
+        replacing(folder / (SPARE_CARD if _card_is_edited(folder) else CARD)) as card_file,
+        replacing(folder / CONFIG) as config_file,
+    ):
+        card_file.write_bytes(model_card(origin, plain.input_size, address).encode(errors="replace"))
         config_file.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
         write_tensors(folder / WEIGHTS, plain.state_dict(), config)
 
@@ -62,6 +87,35 @@ def _check_replaceable(folder: Path) -> None:
     present = [name for name in (CONFIG, WEIGHTS, CARD) if (folder / name).exists()]
     if present and (WEIGHTS not in present or not read_tensors(folder / WEIGHTS, header_only=True)[1]):
         raise FileExistsError(f"{folder} holds {listing(present)} but no rgbd_sod model. Choose another folder")
+
+
+def _card_is_edited(folder: Path) -> bool:
+    """Whether README.md holds any line that we would not have written for the model beside it."""
+    if not (folder / CARD).exists():
+        return False
+    with suppress(ValueError):
+        config = read_tensors(folder / WEIGHTS, header_only=True)[1]
+        ours = model_card(_origin_in(config), config["input_size"], LOCAL_ADDRESS).encode(errors="replace")
+        lines = (folder / CARD).read_bytes().splitlines()
+        return not {line for line in lines if not line.startswith(b"model = ")} <= set(ours.splitlines())
+    return True
+
+
+def _origin_in(config: dict[str, Any]) -> Origin:
+    config = {"defined_in": None} | migrate(config, config["format_version"])
+    for name, kinds in _FIELD_TYPES.items():
+        if name not in config or not isinstance(config[name], kinds):
+            raise ValueError(f"the field {name!r} is missing or is not of type {kinds[0].__name__}")
+    if config["architecture"] not in ARCHITECTURES:
+        raise ValueError(
+            f"the architecture {config['architecture']!r} is not registered. First import the module that calls "
+            f"register_model for it{f', {module!r}' if (module := config['defined_in']) else ''} "
+            "(with the command, pass --code FILE)"
+        )
+    check_size(config.get("input_size"))
+    return Origin(
+        **{field.name: config[field.name] for field in fields(Origin)} | {"scores": plain_scores(config["scores"])}
+    )
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -73,38 +127,23 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def load_model(config_path: Path, weights_path: Path) -> SaliencyModel:
+def load_model(config_path: Path, weights_path: Path) -> Any:
     config = read_config(config_path)
     state, saved_config = read_tensors(weights_path)
     if saved_config and saved_config.get("fingerprint") != config.get("fingerprint"):
         # A save was killed between moving the weights and the config into place. The weights carry their own.
         check_version(saved_config, FORMAT_VERSION, weights_path)
         config = saved_config
-    config = migrate(config, config["format_version"])
     try:
-        origin = Origin(**{field.name: config[field.name] for field in fields(Origin)})
+        origin = _origin_in(config)
+        # First without memory, in case the config names a gigantic network. A user's constructor may need values.
+        with suppress(*() if ARCHITECTURES[origin.architecture].backbone else (RuntimeError,)):
+            with torch.device("meta"):
+                outline = build(origin.architecture, origin.options, pretrained_backbone=False)
+            check_fit(outline, state, weights_path.name)
         model = build(origin.architecture, origin.options, pretrained_backbone=False)
-        model.input_size = config["input_size"]
-    except KeyError as error:
-        raise ValueError(f"{config_path}: the field {error} is missing") from error
     except (ValueError, TypeError) as error:
         raise ValueError(f"{config_path}: {error}") from error
     load_strictly(model, state, weights_path)
-    model.origin = origin
+    model.input_size, model.origin = config["input_size"], origin
     return model.eval()
-
-
-def load_strictly(model: nn.Module, state: Mapping[str, Tensor], source: object) -> None:
-    """Like a strict `load_state_dict`, with a one-line error that names the file."""
-    expected = model.state_dict()
-    # Frozen norms don't count batches, and nothing here reads the count.
-    state = {key: value for key, value in expected.items() if key.endswith("num_batches_tracked")} | dict(state)
-    problems = {
-        "missing": [key for key in expected if key not in state],
-        "unexpected": [key for key in state if key not in expected],
-        "wrong shape": [key for key in state if key in expected and state[key].shape != expected[key].shape],
-    }
-    if any(problems.values()):
-        details = "; ".join(f"{kind}: {listing(keys, 3)}" for kind, keys in problems.items() if keys)
-        raise ValueError(f"{source}: the weights don't fit this architecture ({details})")
-    model.load_state_dict(state)

@@ -1,40 +1,30 @@
 """FGA's factorized gated attention, and the attentions that its paper compares it with."""
 
-from typing import Any
-
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...layers.basic import batch_norm
-from .tiled import ThinConv2d
+from ...layers.basic import fast_layout
 
 
-class ApplyGate(torch.autograd.Function):
-    """Equation 8 forwards and equation 9 backwards, for x (B,N,C), spatial (B,N,r) and channel (B,r,C).
+def batch_norm(norm: nn.Module, x: Tensor) -> Tensor:
+    """Apply batch norm, with its running statistics when the batch has one value for each channel."""
+    if not norm.training or x.numel() > x.shape[1] or not hasattr(norm, "track_running_stats") or _is_synced(norm):
+        return norm(x)
+    return F.batch_norm(x, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps)  # type: ignore[arg-type]
 
-    The gate is formed in the buffer that becomes the result, so no N x C gate is ever kept.
-    """
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, spatial: Tensor, channel: Tensor) -> Tensor:
-        ctx.save_for_backward(x, spatial, channel)
-        return torch.bmm(spatial, channel / channel.shape[1]).mul_(x)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
-        x, spatial, channel = ctx.saved_tensors
-        factors = channel.shape[1]
-        product = gradient * x
-        to_spatial, to_channel = torch.bmm(channel / factors, product.mT).mT, torch.bmm(spatial.mT, product) / factors
-        # Reusing the product's memory saves a full-size allocation.
-        return product.baddbmm_(spatial, channel / factors, beta=0).mul_(gradient), to_spatial, to_channel
+def _is_synced(norm: nn.Module) -> bool:
+    # Other processes supply the missing values, and would hang if this one stayed out.
+    distributed = torch.distributed
+    return isinstance(norm, nn.SyncBatchNorm) and distributed.is_initialized() and distributed.get_world_size() > 1
 
 
 def apply_gate(x: Tensor, channel: Tensor, spatial: Tensor) -> Tensor:
-    """Return (G^c G^s / r) * X for X (B,C,H,W), G^c (B,C,r) and G^s (B,r,H,W)."""
+    """Equation 8: (G^c G^s / r) * X for X (B,C,H,W), G^c (B,C,r) and G^s (B,r,H,W)."""
     pixels = x.permute(0, 2, 3, 1)
-    gated = ApplyGate.apply(pixels.flatten(1, 2), spatial.flatten(2).mT.to(x.dtype), channel.mT.to(x.dtype))
-    return gated.view(pixels.shape).permute(0, 3, 1, 2)
+    gate = torch.bmm(spatial.flatten(2).mT, channel.mT / channel.shape[2])
+    return fast_layout((pixels * gate.view(pixels.shape)).permute(0, 3, 1, 2))
 
 
 def quadrant_means(x: Tensor) -> Tensor:
@@ -46,6 +36,23 @@ def quadrant_means(x: Tensor) -> Tensor:
 
     windows = (halves(x.shape[2])[:, None, :, None] * halves(x.shape[3])[None, :, None, :]).reshape(1, 4, -1)
     return torch.bmm(windows.expand(x.shape[0], -1, -1), x.permute(0, 2, 3, 1).flatten(1, 2)).mT
+
+
+class ThinConv2d(nn.Conv2d):
+    """For so few outputs that a direct convolution would leave most vector lanes idle.
+
+    Each kernel row becomes an output channel of a one-row convolution, and the shifted rows are summed.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: int) -> None:
+        super().__init__(inputs, outputs, size, padding=size // 2, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        size, height = self.kernel_size[0], x.shape[2]
+        by_row = self.weight.permute(2, 0, 1, 3).flatten(0, 1).unsqueeze(2)
+        rows = F.conv2d(x, by_row, padding=(0, size // 2)).contiguous()
+        first, *rest = F.pad(rows, (0, 0, size // 2, size // 2)).split(self.out_channels, dim=1)
+        return sum((row[:, :, shift : shift + height] for shift, row in enumerate(rest, 1)), first[:, :, :height])
 
 
 class SpatialGates(nn.Module):

@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from timm.models.vgg import ConvMlp
 from torch import Tensor, nn
 
-from ...layers.basic import Normalise, batch_norm, resize_like
-from ...layers.stages import LEVELS, Stages, split_stages
+from ..._utils.checks import check_choice, check_whole
+from ...layers.basic import Normalise, fast_layout, resize_like
+from ...layers.stages import DETAIL_WIDTH, LEVELS, Stages, missing_level, split_stages
 from ...layers.two_stream import shared_streams, split_streams
-from ..base import SaliencyModel, check_choice
-from .gates import CBAM, ConvolutionalGate, FactorizedGate
-from .tiled import tile_convolutions
+from ..base import SaliencyModel
+from .gates import CBAM, ConvolutionalGate, FactorizedGate, batch_norm
 
 WIDTH = 64
 FC_WIDTH = 1024
@@ -59,7 +59,7 @@ def convolutional_classifier(fc6: Any, fc7: Any) -> nn.Sequential:
 
 
 def encoder_stages(network: nn.Module) -> Stages:
-    """Five stages, and for VGG a sixth whose output replaces the fifth's as the top level."""
+    """The stages, and for VGG a sixth whose output replaces the fifth's as the top level."""
     stages = split_stages(network, finest=True)
     if isinstance(classifier := getattr(network, "pre_logits", None), ConvMlp):
         stages.append(convolutional_classifier(classifier.fc1, classifier.fc2))
@@ -125,8 +125,7 @@ class FGA(SaliencyModel):
         check_choice("attention", attention, ATTENTIONS)
         for option, value in ("holistic", holistic), ("bottom_up", bottom_up), ("early_aggregation", early_aggregation):
             check_choice(option, value, (True, False))
-        if type(factors) is not int or not 1 <= factors <= MAX_FACTORS:
-            raise ValueError(f"factors={factors!r} is not valid; choose a whole number from 1 to {MAX_FACTORS}")
+        check_whole("factors", factors, 1, MAX_FACTORS)
         if bottom_up and not holistic:
             raise ValueError("bottom_up=True needs holistic=True: the bottom-up path starts from holistic aggregation")
 
@@ -135,7 +134,8 @@ class FGA(SaliencyModel):
 
         self.normalise = Normalise(network)
         self.backbone = encoder_stages(network)
-        widths = self.backbone.widths
+        self.detail = missing_level(self.backbone)
+        widths = [DETAIL_WIDTH] * (self.detail is not None) + self.backbone.widths
         self.early = nn.ModuleList(EarlyAggregation(width, gate) for width in widths[1:] if early_aggregation)
         level_widths = [*widths[: LEVELS - 1], widths[-1]]
         self.reduce_photo = nn.ModuleList(GatedConv(width, gate) for width in level_widths)
@@ -146,11 +146,15 @@ class FGA(SaliencyModel):
         self.final = Aggregate(LEVELS, gate) if bottom_up else None
         self.side_head = nn.Conv2d(WIDTH, 1, 1) if bottom_up else None
         self.head = nn.Conv2d(WIDTH, 1, 1)
-        tile_convolutions(self)
 
     def encode(self, rgb: Tensor, depth: Tensor) -> list[tuple[Tensor, ...]]:
         """Return the five levels, each as (photo, depth)."""
-        levels = shared_streams(self.backbone, self.normalise(rgb), self.normalise(depth), [None, *self.early])
+        streams = self.normalise(rgb), self.normalise(depth)
+        if self.detail is None:
+            levels = shared_streams(self.backbone, *streams, [None, *self.early])
+        else:
+            finest = split_streams(self.detail(fast_layout(torch.cat(streams))))
+            levels = [finest, *shared_streams(self.backbone, *streams, self.early)]
         return [*levels[: LEVELS - 1], levels[-1]]
 
     def outputs(self, rgb: Tensor, depth: Tensor, side_outputs: bool) -> list[Tensor]:

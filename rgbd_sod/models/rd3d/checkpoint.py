@@ -1,9 +1,7 @@
-"""Read the checkpoints that RD3D's authors publish."""
+"""How the keys in the checkpoints of RD3D's authors map to ours."""
 
-import os
 import re
 
-import torch
 from torch import Tensor
 
 _RENAMES = (
@@ -26,17 +24,8 @@ _RENAMES = (
 _UNUSED = "unet.reductione"
 
 
-def read_rd3d_checkpoint(path: "str | os.PathLike[str]") -> dict[str, Tensor]:
-    """Return the file's tensors under our names."""
-    with open(path, "rb") as file:
-        try:
-            state = torch.load(file, map_location="cpu", weights_only=True)
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            raise ValueError(
-                f"{path}: not a whole PyTorch checkpoint, or it holds more than tensors ({type(error).__name__})"
-            ) from error
-    if not isinstance(state, dict) or not all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items()):
-        raise ValueError(f"{path}: not a bare state dict, as RD3D's authors save")
+def from_authors(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return a state dict of the authors' network under our names."""
     state = {key.removeprefix("module."): value for key, value in state.items()}
     return {_rename(key): value for key, value in state.items() if not key.startswith(_UNUSED)}
 

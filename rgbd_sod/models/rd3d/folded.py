@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...layers import basic
+
 # Up to this many slices, one dense kernel with zero blocks is cheaper than gathering each slice's neighbours.
 DENSE_SLICES = 3
 
@@ -27,6 +29,8 @@ def unfold(x: Tensor, channels: int) -> Tensor:
 def per_slice(pointwise: Callable[[Tensor], Tensor], x: Tensor, channels: int) -> Tensor:
     """Apply a pointwise 2D layer to every slice. In channels-last memory nothing is copied."""
     batch, _, height, width = x.shape
+    if x.device.type in basic.CHANNELS_FIRST_DEVICES:
+        return pointwise(x.reshape(-1, channels, height, width).contiguous()).reshape(batch, -1, height, width)
     side_by_side = x.permute(0, 2, 3, 1).reshape(batch, height, -1, channels).permute(0, 3, 1, 2)
     return pointwise(side_by_side).permute(0, 2, 3, 1).reshape(batch, height, width, -1).permute(0, 3, 1, 2)
 

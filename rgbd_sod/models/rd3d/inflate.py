@@ -17,6 +17,9 @@ def inflate(network: Network) -> Network:
 
     Kernels larger than 1x1 get three slices along T. The centre slice is the 2D kernel and the others are
     zero, so the copy starts out running the 2D network on each slice alone.
+
+    Args:
+        network: Made of convolutions, batch norm and layers without weights. It is left as it is.
     """
     return _inflate(copy.deepcopy(network), type(network).__name__)  # type: ignore[return-value]
 

@@ -1,19 +1,20 @@
 """RD3D: "RGB-D Salient Object Detection via 3D Convolutional Neural Networks" (Chen et al., AAAI 2021).
 
 Where the authors' release differs from the paper, this follows the release, so that their checkpoints load.
-Every feature map is folded (see `layers.folded`), so concatenating along T is `torch.cat(..., dim=1)`.
+Every feature map is folded (see `folded`), so concatenating along T is `torch.cat(..., dim=1)`.
 """
 
 import torch
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 
-from ...layers.basic import Normalise, channels_last, resize_like
-from ...layers.stages import LEVELS, Stages, split_stages
-from ...layers.two_stream import SeparateStreams, add_depth_channel, shared_streams
-from ..base import SaliencyModel, check_choice
+from ..._utils.checks import check_choice
+from ...layers.basic import Normalise, fast_layout, resize_like
+from ...layers.stages import DETAIL_WIDTH, LEVELS, Stages, missing_level, split_stages
+from ...layers.two_stream import shared_streams
+from ..base import SaliencyModel
+from .encoders import SeparateStreams, add_depth_channel, inflate_stages
 from .folded import FoldedConv3d, FoldedNorm
-from .inflate import inflate
 
 WIDTH = 32
 MODALITIES = 2
@@ -103,15 +104,17 @@ class RD3D(SaliencyModel):
         self.normalise = Normalise(network)
         stages = split_stages(network)
         if encoder == "3d":
-            stages = inflate(stages)
+            stages = inflate_stages(stages, network.pretrained_cfg["architecture"])  # type: ignore[index, arg-type]
         if encoder == "input_fusion":
             add_depth_channel(stages)
         if attention == "encoder_cma":
             add_encoder_attention(stages)
         self.backbone = SeparateStreams(stages) if encoder == "two_stream" else stages
+        self.detail = missing_level(stages, 4 if encoder == "input_fusion" else 3)
+        widths = [DETAIL_WIDTH] * (self.detail is not None) + stages.widths
 
         self.reductions = nn.ModuleList(
-            nn.Sequential(block((1, 1, 1), width), block((3, 3, 3)), block((3, 3, 3))) for width in stages.widths
+            nn.Sequential(block((1, 1, 1), width), block((3, 3, 3)), block((3, 3, 3))) for width in widths
         )
         # Chain i carries level i down to every coarser decoder level.
         self.back_projections = nn.ModuleList(
@@ -131,13 +134,16 @@ class RD3D(SaliencyModel):
         """Return five folded levels with T = 2."""
         photo, grey = self.normalise(rgb), depth.expand(-1, 3, -1, -1)
         if self.encoder == "3d":
-            return self.backbone(channels_last(torch.cat([photo, grey], dim=1)))
+            return self.backbone(fast_layout(torch.cat([photo, grey], dim=1)))
         if self.encoder == "input_fusion":
-            pairs = [(level, level) for level in self.backbone(channels_last(torch.cat([photo, depth], dim=1)))]
+            photo = grey = fast_layout(torch.cat([photo, depth], dim=1))
+            pairs = [(level, level) for level in self.backbone(photo)]
         elif self.encoder == "two_stream":
             pairs = self.backbone(photo, grey)
         else:
             pairs = shared_streams(self.backbone, photo, grey)  # type: ignore[arg-type, assignment]
+        if self.detail is not None:
+            pairs.insert(0, self.detail(fast_layout(torch.cat([photo, grey]))).chunk(2))
         return [torch.cat(pair, dim=1) for pair in pairs]
 
     def outputs(self, rgb: Tensor, depth: Tensor, side_outputs: bool) -> list[Tensor]:

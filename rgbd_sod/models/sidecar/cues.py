@@ -1,56 +1,64 @@
-"""Fixed image processing in front of the sidecar models."""
+"""Fixed image processing that turns a depth map into what the sidecars look at."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# The brightest patch of a photo that needs no help, and of one that needs all of it.
-LIT, DARK = 0.2, 0.1
+# Any depth is brought to this deviation, which is that of a ramp from 0 to 1.
+USUAL_DEVIATION = 0.28
+GREY_LEVEL = 1 / 255
+# A missing reading keeps this weight, so that a map of nothing but 0 and 1 still has a mean.
+TRACE = 1e-4
 
 
-def _blur(x: Tensor, size: int) -> Tensor:
+def blur(x: Tensor, size: int) -> Tensor:
     return F.avg_pool2d(x, size, 1, size // 2, count_include_pad=False)
 
 
-def _mean(x: Tensor) -> Tensor:
+def mean(x: Tensor) -> Tensor:
     return x.mean((1, 2, 3), keepdim=True)
 
 
-def depth_cues(depth: Tensor) -> Tensor:
-    """Return B,3,H/2,W/2: nearness, local relief and edge strength. Inverting the depth changes none of them."""
-    depth = F.avg_pool2d(depth, 2)
-    centred = depth - _mean(depth)
+def enlarge(x: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(x, like.shape[2:], mode="bilinear")
+
+
+def depth_cues(depth: Tensor, robust: bool) -> Tensor:
+    """Return B,3,H/2,W/2: nearness, local relief and edge strength. Inverting the depth changes none of them.
+
+    With `robust` they ignore the depth's range and its holes, and a fourth holds what filling the holes removed.
+    """
+    small = F.avg_pool2d(depth, 2)
+    centred, removed = _without_holes(depth, small) if robust else (small - mean(small), None)
     rows, columns = (
-        torch.linspace(-1, 1, length, device=depth.device, dtype=depth.dtype) for length in depth.shape[2:]
+        torch.linspace(-1, 1, length, device=small.device, dtype=small.dtype) for length in small.shape[2:]
     )
     # The floor and the subject are near: whichever sign makes the bottom and the middle larger means "near".
     likely_near = rows[:, None] - rows[:, None] ** 2 - columns**2
-    nearness = centred * torch.tanh(200 * _mean(centred * likely_near))
-    surroundings = F.interpolate(F.avg_pool2d(nearness, 8, ceil_mode=True), depth.shape[2:], mode="bilinear")
-    edges = (centred - _blur(centred, 3)).abs()
-    return torch.cat([3 * nearness, torch.tanh(12 * (nearness - surroundings)), torch.tanh(40 * edges)], dim=1)
+    if removed is not None:
+        likely_near = 4 * (likely_near - likely_near.mean())
+    sign = torch.tanh(200 * mean((centred if removed is None else centred + 0.1 * removed) * likely_near))
+    nearness = centred * sign
+    surroundings = enlarge(F.avg_pool2d(nearness, 8, ceil_mode=True), small)
+    edges = (centred - blur(centred, 3)).abs()
+    cues = [3 * nearness, torch.tanh(12 * (nearness - surroundings)), torch.tanh(40 * edges)]
+    return torch.cat(cues if removed is None else [*cues, 3 * sign * removed], dim=1)
 
 
-def relight(rgb: Tensor, cues: Tensor, tint: bool) -> tuple[Tensor, Tensor]:
-    """Return the photo, untouched unless it is nearly black, and its darkness (B,1,1,1 in [0, 1]).
+def _without_holes(depth: Tensor, small: Tensor) -> tuple[Tensor, Tensor]:
+    """Return `small` standardised with both ends of its range filled from nearby, and what that removed.
 
-    A dark photo is denoised, amplified and shaded with the depth, so that the pretrained backbone sees the
-    scene's shapes, which a small depth branch could never recognise as well. With `tint`, near things also turn
-    red and far ones blue: shading alone can't be told from the photo's own light and dark.
+    In 8-bit depth a 0 may be a hole or the far end, so the network gets both readings.
     """
-    small = F.avg_pool2d(rgb, 2)
-    peak = F.avg_pool2d(small, 4).amax((1, 2, 3), keepdim=True)
-    darkness = ((LIT - peak) / (LIT - DARK)).clamp(0, 1)
-    small = small - _mean(small)
-    # Noise hides colour sooner than brightness, so colour is averaged over a wider patch.
-    brightness = small.mean(1, keepdim=True)
-    colour = F.interpolate(F.avg_pool2d(small - brightness, 2), small.shape[2:], mode="bilinear")
-    small = (brightness + _blur(brightness, 3)) / 2 + colour
-    contrast = (_mean(small * small) + 1e-6).sqrt()
-    shading = 0.08 * cues[:, :1] + 0.08 * cues[:, 1:2] - 0.15 * cues[:, 2:]
-    if tint:
-        warmth = 0.12 * cues[:, :1] + 0.1 * cues[:, 1:2]
-        shading = torch.cat([shading + warmth, shading, shading - warmth], dim=1)
-        small = small - 0.3 * colour  # mostly noise, which would pass for depth
-    lit = F.interpolate(0.47 + 0.2 * (small / contrast) + shading, rgb.shape[2:], mode="bilinear")
-    return rgb + darkness * (lit - rgb), darkness
+    # One pixel wider, since resizing has blended each hole's rim.
+    extreme = F.max_pool2d((depth - 0.5).abs(), 4, 2, 1)
+    known = (extreme < 0.5 - GREY_LEVEL / 2).to(small.dtype) + TRACE
+    share = known / mean(known)
+    centred = small - mean(share * small)
+    deviation = (mean(share * (16 * centred) ** 2) + (16 * GREY_LEVEL) ** 2).sqrt() / 16  # 16: fp16 would underflow
+    scaled = centred * (USUAL_DEVIATION / deviation)
+    sums = F.avg_pool2d(torch.cat([known * scaled, known], dim=1), 4)
+    sums = sums + 0.05 * enlarge(F.avg_pool2d(sums, 4, ceil_mode=True), sums)
+    nearby = enlarge(sums[:, :1] / (sums[:, 1:] + 0.002), small)
+    filled = torch.where(known > 0.5, scaled, nearby)
+    return filled.clamp(-2, 2), (scaled - filled).clamp(-1.5, 1.5)

@@ -5,10 +5,12 @@ import torch.nn.functional as F
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
-from ...layers.basic import Normalise, channels_last, resize_like
-from ...layers.stages import split_stages
-from ..base import SaliencyModel, check_choice
-from .cues import depth_cues, relight
+from ..._utils.checks import check_choice, check_whole
+from ...layers.basic import Normalise, conv_block, fast_layout, resize_like
+from ...layers.stages import LEVELS, split_stages
+from ..base import SaliencyModel
+from .cues import depth_cues
+from .relight import relight
 from .vit import ViTFeatures
 
 # Widths at strides 2, 4 and 8; the width at stride 16 depends on the backbone.
@@ -20,16 +22,27 @@ LOGIT_GAIN = 4.0
 SMALLEST_SIDE = 64
 
 
-def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+def resized(images: tuple[Tensor, ...], multiple: int, scale: float = 1) -> tuple[Tensor, ...]:
+    """Scale images of one size, rounding their sides up to a multiple."""
+    size = [max(SMALLEST_SIDE, -(-round(side * scale) // multiple) * multiple) for side in images[0].shape[2:]]
+    if size == list(images[0].shape[2:]):
+        return images
+    return tuple(F.interpolate(image, size, mode="bilinear") for image in images)
+
+
+def zero_conv(inputs: int, outputs: int, kernel: int = 1, bias: bool = False) -> nn.Conv2d:
+    """A convolution that adds nothing until it has learned something."""
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
+    for parameter in convolution.parameters():
+        nn.init.zeros_(parameter)
+    return convolution
 
 
 class Pyramid(nn.ModuleList):
     """Blocks that each halve the size; returns what every one gives."""
 
     def __init__(self, inputs: int, widths: tuple[int, ...]) -> None:
-        super().__init__(block(a, b, stride=2) for a, b in zip((inputs, *widths), widths, strict=False))
+        super().__init__(conv_block(a, b, stride=2) for a, b in zip((inputs, *widths), widths, strict=False))
 
     def forward(self, x: Tensor) -> list[Tensor]:
         levels = []
@@ -44,7 +57,7 @@ class TrustGate(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.compare = block(3 * width, 16, kernel=1)
+        self.compare = conv_block(3 * width, 16, kernel=1)
         self.local = nn.Conv2d(16, 1, 3, padding=1)
         self.overall = nn.Conv2d(16, 1, 1, bias=False)
 
@@ -59,9 +72,9 @@ class Refine(nn.Module):
     def __init__(self, coarser: int, photo: int, depth: int, width: int) -> None:
         super().__init__()
         self.narrow = nn.Conv2d(coarser, width, 1, bias=False)
-        self.photo = block(photo, width, kernel=1)
+        self.photo = conv_block(photo, width, kernel=1)
         self.depth = nn.Conv2d(depth, width, 1, bias=False)
-        self.mix = block(width, width)
+        self.mix = conv_block(width, width)
 
     def forward(self, coarser: Tensor, photo: Tensor, depth: Tensor, trust: Tensor) -> Tensor:
         trusted = self.depth(depth) * resize_like(trust, depth)
@@ -69,53 +82,63 @@ class Refine(nn.Module):
 
 
 class Sidecar(SaliencyModel):
-    """The backbone is a plain vision transformer, or a convolutional network with five levels."""
+    """The backbone is a plain vision transformer, or a network with four or five levels."""
 
-    def __init__(self, network: nn.Module, *, width: int = 64, depth_tint: bool = True) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        width: int = 64,
+        depth_tint: bool = True,
+        robust_input: bool = True,
+        early_depth: bool = True,
+    ) -> None:
         super().__init__(input_size=256)
-        if type(width) is not int or not 8 <= width <= 512:
-            raise ValueError(f"width={width!r} is not valid; choose a whole number from 8 to 512")
-        check_choice("depth_tint", depth_tint, (True, False))
-        self.depth_tint = depth_tint
+        check_whole("width", width, 8, 512)
+        for option, value in ("depth_tint", depth_tint), ("robust_input", robust_input), ("early_depth", early_depth):
+            check_choice(option, value, (True, False))
+        self.depth_tint, self.robust_input = depth_tint, robust_input
         self.normalise = Normalise(network)
-        self.detail: Pyramid | None = None
         if isinstance(network, VisionTransformer):
             self.backbone = transformer = ViTFeatures(network)
-            # Patches are too coarse for edges, so a few convolutions supply the fine levels.
-            self.detail = Pyramid(3, FINE_WIDTHS)
-            fine, coarse = list(FINE_WIDTHS), [transformer.width]
+            missing, widths = len(FINE_WIDTHS), [transformer.width]
+            entrance = width, transformer.token_width
         else:
             self.backbone = stages = split_stages(network)
-            fine, coarse = stages.widths[:3], stages.widths[3:]
-        self.semantics = nn.ModuleList(block(channels, width, kernel=1) for channels in coarse)
-        self.depth_branch = Pyramid(3, DEPTH_WIDTHS)
-        self.depth_context = block(DEPTH_WIDTHS[-1], width, dilation=2)
+            missing, widths = LEVELS - len(stages), stages.widths
+            entrance = DEPTH_WIDTHS[1], widths[-3]
+        # Patches are too coarse for edges, so a few convolutions supply the fine levels that a backbone lacks.
+        self.detail = Pyramid(3, FINE_WIDTHS[:missing])
+        widths = [*FINE_WIDTHS[:missing], *widths]
+        fine, coarse, cue_count = widths[:3], widths[3:], 4 if robust_input else 3
+        self.depth_entry = zero_conv(entrance[0] + cue_count, entrance[1]) if early_depth else None
+        self.semantics = nn.ModuleList(conv_block(channels, width, kernel=1) for channels in coarse)
+        self.depth_branch = Pyramid(cue_count, DEPTH_WIDTHS)
+        self.depth_context = conv_block(DEPTH_WIDTHS[-1], width, dilation=2)
         self.trust = TrustGate(width)
         self.scene = nn.Conv2d(width, width, 1)
-        self.context = nn.ModuleList(block(width, width, dilation=dilation) for dilation in (1, 3))
+        self.context = nn.ModuleList(conv_block(width, width, dilation=dilation) for dilation in (1, 3))
         self.to_eighth = Refine(width, fine[2], DEPTH_WIDTHS[1], FINE_WIDTHS[2])
         self.to_quarter = Refine(FINE_WIDTHS[2], fine[1], DEPTH_WIDTHS[0], FINE_WIDTHS[1])
         self.to_half = nn.Conv2d(FINE_WIDTHS[1], FINE_WIDTHS[0], 1)
-        self.edges = block(fine[0], FINE_WIDTHS[0], kernel=1)
+        self.edges = conv_block(fine[0], FINE_WIDTHS[0], kernel=1)
         self.coarse_head = nn.Conv2d(width, 1, 1)
-        self.head = nn.Conv2d(FINE_WIDTHS[0], 4, 3, padding=1)  # one logit for each pixel of a 2x2 cell
-        nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
+        self.head = zero_conv(FINE_WIDTHS[0], 4, 3, bias=True)  # one logit for each pixel of a 2x2 cell
 
     def outputs(self, rgb: Tensor, depth: Tensor, side_outputs: bool) -> list[Tensor]:
         given = rgb
-        size = [max(SMALLEST_SIDE, -(-side // 16) * 16) for side in rgb.shape[2:]]
-        if size != list(rgb.shape[2:]):
-            rgb, depth = (F.interpolate(image, size, mode="bilinear") for image in (rgb, depth))
-        cues = depth_cues(depth)
-        rgb, darkness = relight(rgb, cues, self.depth_tint)
-        half, quarter, eighth, *coarse = self._photo_levels(channels_last(self.normalise(rgb)))
-        depth_quarter, depth_eighth, depth_top = self.depth_branch(channels_last(cues))
+        rgb, depth = resized((rgb, depth), 16)
+        cues = depth_cues(depth, self.robust_input)
+        rgb, darkness = relight(rgb, cues, self.depth_tint, self.robust_input)
+        cues = fast_layout(cues)
+        depth_quarter, depth_eighth, depth_top = self.depth_branch(cues)
+        depth_top = self.depth_context(depth_top)
+        photo = fast_layout(self.normalise(rgb))
+        half, quarter, eighth, *coarse = *self.detail(photo), *self._encode(photo, cues, depth_eighth, depth_top)
 
         x = self.semantics[0](coarse[0])
         if len(coarse) > 1:
             x = x + resize_like(self.semantics[1](coarse[1]), x)
-        depth_top = self.depth_context(depth_top)
         trust = self.trust(x, depth_top, darkness)
         x = x + trust * depth_top
         x = x + self.scene(x.mean((2, 3), keepdim=True))
@@ -128,10 +151,21 @@ class Sidecar(SaliencyModel):
         sharp = rough + F.pixel_shuffle(self.head(x), 2)
         return [LOGIT_GAIN * resize_like(logits, given) for logits in ([sharp, rough] if side_outputs else [sharp])]
 
-    def _photo_levels(self, photo: Tensor) -> list[Tensor]:
-        if self.detail is None:
-            return self.backbone(photo)
-        return [*self.detail(photo), self.backbone(photo, (photo.shape[2] // 16, photo.shape[3] // 16))]
+    def _encode(self, x: Tensor, cues: Tensor, depth_eighth: Tensor, depth_top: Tensor) -> list[Tensor]:
+        """The backbone's levels. With early depth, a transformer takes it at stride 16 and any other at stride 8."""
+        if isinstance(self.backbone, ViTFeatures):
+            return [self.backbone(x, (x.shape[2] // 16, x.shape[3] // 16), self._entering(depth_top, cues, 8))]
+        levels, extra, stages = [], self._entering(depth_eighth, cues, 4), list(self.backbone.children())
+        for stage in stages:
+            levels.append(x := stage(x))
+            if extra is not None and stage is stages[-3]:
+                x = x + resize_like(extra, x)
+        return levels
+
+    def _entering(self, features: Tensor, cues: Tensor, cell: int) -> Tensor | None:
+        if self.depth_entry is None:
+            return None
+        return self.depth_entry(torch.cat([features, F.avg_pool2d(cues, cell).to(features.dtype)], dim=1))
 
     def early_layers(self, count: int) -> list[nn.Module]:
         """For a transformer, a stage is a block."""

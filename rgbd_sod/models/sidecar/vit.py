@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
+from ...layers.basic import fast_layout
+
 
 class ViTFeatures(nn.Module):
     """Returns the patch tokens after a half, three quarters and all of the blocks, as one map."""
@@ -18,10 +20,13 @@ class ViTFeatures(nn.Module):
         self.patches, self.blocks, self.norm = vit.patch_embed.proj, vit.blocks, vit.norm
         self.patch_size, self.trained_grid = vit.patch_embed.patch_size[0], vit.patch_embed.grid_size
         self.taps = [len(self.blocks) * quarters // 4 - 1 for quarters in (2, 3, 4)]
-        self.width = len(self.taps) * vit.embed_dim
+        self.token_width, self.width = vit.embed_dim, len(self.taps) * vit.embed_dim
 
-    def forward(self, image: Tensor, grid: tuple[int, int]) -> Tensor:
-        """Resize the image to `grid` patches and return B,width,*grid."""
+    def forward(self, image: Tensor, grid: tuple[int, int], extra: Tensor | None = None) -> Tensor:
+        """Resize the image to `grid` patches and return B,width,*grid.
+
+        `extra` (B,token_width,*grid) is added to the patch tokens after a third of the blocks.
+        """
         image = F.interpolate(image, [cells * self.patch_size for cells in grid], mode="bilinear")
         positions = self.pos_embed[:, 1:].unflatten(1, self.trained_grid).permute(0, 3, 1, 2)
         patches = self.patches(image) + F.interpolate(positions, grid, mode="bicubic")
@@ -29,7 +34,9 @@ class ViTFeatures(nn.Module):
         tokens = torch.cat([class_token, patches.flatten(2).transpose(1, 2)], dim=1)
         tapped = []
         for index, block in enumerate(self.blocks):
+            if extra is not None and index == len(self.blocks) // 3:
+                tokens = tokens + F.pad(extra.flatten(2).transpose(1, 2), (0, 0, 1, 0))
             tokens = block(tokens)
             if index in self.taps:
                 tapped.append(self.norm(tokens[:, 1:]))
-        return torch.cat(tapped, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
+        return fast_layout(torch.cat(tapped, dim=2).unflatten(1, grid).permute(0, 3, 1, 2))

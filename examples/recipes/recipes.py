@@ -1,0 +1,48 @@
+"""Train a model's `duts_nlpr_v3` weights, put them in the package and record their scores. Run it again to resume.
+
+    python examples/recipes/recipes.py MODEL DATA RUNS
+
+DATA holds DUTS-TR, NLPR-train and the sets that a record reports. Run the models in the order below, since
+each needs the weights of those before it.
+"""
+
+import argparse
+from pathlib import Path
+
+from ship import ship
+from stage import Plan, Stage
+from workspace import Workspace
+
+PLANS = {
+    "sidecar_dinov2s": Plan(
+        continues="duts_nlpr_v2", labels="consensus", size=320, smaller_size=256, steps=5000, batch_size=64,
+        rank=64, factor_lr=4e-4, backbone_lr=1e-4, lr=1.5e-3, spoil_share=0.09,
+    ),
+    "sidecar_sam2": Plan(
+        continues="sidecar_dinov2s.duts_nlpr_v3", labels="consensus", size=448, steps=4000, batch_size=32,
+        rank=64, factor_lr=5e-4, backbone_lr=1e-4, lr=1.5e-3, spoil_share=0.06, nlpr_share=0.08, compile=True,
+    ),
+    "rd3d_r50": Plan(
+        continues="duts_nlpr_v2", labels="sidecar_sam2", size=288, steps=6000, batch_size=32,
+        rank=80, factor_lr=8e-4, backbone_lr=1.5e-4, lr=1.5e-3, spoil_share=0.03, compile=True,
+    ),
+    "fga_vgg16": Plan(
+        continues="duts_nlpr", labels="sidecar_sam2", size=224, steps=5000, batch_size=24,
+        rank=128, factor_lr=3e-4, backbone_lr=4e-5, lr=6e-4, spoil_share=0.03, compile=True,
+    ),
+    "sidecar_mnv3": Plan(
+        continues="duts_nlpr_v2", labels="sidecar_sam2", size=224, steps=7000, batch_size=96,
+        rank=0, backbone_lr=7e-4, lr=2.5e-3, spoil_share=0.08, eight_bits_up_to=10**6,
+    ),
+}  # fmt: skip
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", choices=PLANS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("runs", type=Path)
+    parser.add_argument("--seconds", type=float, help="shorten the schedule so that it ends within this time")
+    arguments = parser.parse_args()
+    stage = Stage(arguments.model, PLANS[arguments.model], Workspace(arguments.data, arguments.runs))
+    stage.train(arguments.seconds)
+    ship(stage)

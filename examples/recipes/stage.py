@@ -1,0 +1,159 @@
+"""The loop that trains shipped weights. Unlike `rgbd_sod.train`, it keeps its data on the device and distils."""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from lessons import Distilled, Masks, Outlines
+from packing import Changes
+from ship import new_record
+from workspace import augmented, in_memory
+
+import rgbd_sod
+from rgbd_sod._utils.atomic import replacing
+from rgbd_sod._utils.processes import choose_device
+from rgbd_sod.inference.torch_engine import native_precision
+from rgbd_sod.training.scenes import robust_mix
+from rgbd_sod.zoo.shipped import base_state, pretrained_state
+
+WARM_UNTIL, ROUND_AT = 0.03, 0.95
+SAVE_EVERY, LOG_EVERY = 120, 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    continues: str
+    labels: str  # who labels NLPR
+    size: int
+    steps: int
+    batch_size: int
+    rank: int  # of the changes to large pretrained layers; 0 trains them whole
+    lr: float
+    backbone_lr: float
+    spoil_share: float
+    factor_lr: float = 0
+    smaller_size: int | None = None  # for every third step
+    nlpr_share: float = 0.17
+    soft: float = 0
+    features: float = 0
+    eight_bits_up_to: int = 30_000
+    compile: bool = False  # on a GPU
+
+
+class Stage:
+    def __init__(self, name, plan, space):
+        torch.manual_seed(0)
+        torch.backends.cudnn.benchmark = True
+        self.plan, self.space, self.device = plan, space, choose_device()
+        self.model = model = rgbd_sod.create_model(name, pretrained="backbone", input_size=plan.size)
+        self.record = new_record(model, plan)
+        self.pretrained = {key: value.clone() for key, value in pretrained_state(model).items()}
+        model.to(self.device)
+        for key, parameter in model.named_parameters():
+            frozen = "pos_embed" in key or "cls_token" in key or key.startswith("sidecar.")
+            parameter.requires_grad_(not frozen)
+        if self.record.continues_in:
+            self.lesson = Outlines(model)
+        else:
+            self.lesson = Distilled(model, plan.soft, plan.features) if plan.soft or plan.features else Masks(model)
+        self.lesson.to(self.device)
+        self.loss = torch.compile(self.lesson) if plan.compile and self.device.type == "cuda" else self.lesson
+
+    @cached_property
+    def duts(self):
+        return in_memory(self.space.duts, self.plan.size, self.device)
+
+    def autocast(self):
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=native_precision(self.device) == "bf16")
+
+    def begin(self):
+        """Load the earlier weights, and choose what learns at which rate."""
+        plan, state = self.plan, self.model.state_dict()
+        base, self.base_checksum = base_state(self.record, self.pretrained)
+        for key, value in base.items():  # a layer that has gained inputs starts with zeros for them
+            state[key].zero_()[tuple(map(slice, value.shape))] = value
+        base = {key: value.to(self.device) for key, value in base.items() if value.shape == state[key].shape}
+        for key, value in state.items():
+            if key.endswith(".alpha") and not value:  # at exactly 0, nothing behind it gets a gradient
+                value.fill_(0.02)
+
+        def rank_for(key, weight):
+            if key in self.pretrained:
+                return plan.rank
+            return 0 if weight.numel() < 10**5 else 16 if weight.ndim == 2 else 32 if key.startswith("early") else 0
+
+        self.changes = changes = Changes(self.model, base, rank_for, plan.eight_bits_up_to)
+        groups = [
+            {
+                "params": [f for _, *pair in changes.factors.values() for f in pair],
+                "full": plan.factor_lr,
+                "coded": True,
+            }
+        ]
+        for key, parameter in self.lesson.named_parameters():
+            key = key.removeprefix("model.")
+            if parameter.requires_grad and key not in changes.factors:
+                kind = {"full": plan.backbone_lr if key in self.pretrained else plan.lr, "coded": key in changes.whole}
+                if not (group := next((g for g in groups[1:] if kind.items() <= g.items()), None)):
+                    groups.append(group := {"params": [], **kind})
+                group["params"].append(parameter)
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+
+    def batch(self, step, nlpr):
+        plan, count = self.plan, self.plan.batch_size
+        torch.manual_seed(step)
+        duts, real = (data[torch.randint(len(data), (count,), device=self.device)] for data in (self.duts, nlpr))
+        exact = torch.rand(count, 1, 1, 1, device=self.device) > plan.nlpr_share
+        size = plan.smaller_size if plan.smaller_size and step % 3 == 2 else plan.size
+        return *robust_mix(*augmented(torch.where(exact, duts, real), size), plan.spoil_share), exact
+
+    def learn(self, batch, progress):
+        with self.autocast():
+            loss = self.loss(*self.lesson.prepare(*batch))
+        loss.backward()
+        self.changes.pass_gradients()
+        learning = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        # The fused optimiser skips a step that is flagged so, and nothing has to wait for the GPU.
+        self.optimizer.found_inf = (~torch.nn.utils.clip_grad_norm_(learning, 1.0).isfinite()).float()
+        rate = min(1, 0.02 + progress / WARM_UNTIL) * (0.01 + 0.99 * (1 + math.cos(math.pi * progress)) / 2)
+        for group in self.optimizer.param_groups:
+            group["lr"] = 0.0 if group["coded"] and self.changes.coded else group["full"] * rate
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.changes.merge()
+        return loss.detach()
+
+    def train(self, seconds=None):
+        self.begin()
+        nlpr = in_memory(self.space.nlpr(self.plan.labels)[0], self.plan.size, self.device)
+        path, step, elapsed, losses = self.space.runs / f"{self.record.name}.pt", 0, 0, []
+        factors = torch.nn.ParameterList(self.optimizer.param_groups[0]["params"])
+        parts = {"lesson": self.lesson, "factors": factors, "optimizer": self.optimizer}
+        if path.exists():
+            saved = torch.load(path, self.device)
+            step, elapsed = saved["step"], saved["elapsed"]
+            for name, part in parts.items():
+                part.load_state_dict(saved[name])
+        self.lesson.train()
+        print(f"{len(self.duts)} + {len(nlpr)} images, from step {step}", flush=True)
+        saved_at = time.monotonic()
+        started = saved_at - elapsed
+        while (progress := max(step / self.plan.steps, elapsed / (seconds or math.inf))) < 1:
+            if progress >= ROUND_AT and not self.changes.coded:
+                self.changes.round()
+            losses.append(self.learn(self.batch(step, nlpr), progress))
+            step, elapsed = step + 1, time.monotonic() - started
+            if step % LOG_EVERY == 0:
+                print(f"step {step}, {elapsed:.0f} s: loss {torch.stack(losses).mean():.4f}", flush=True)
+                losses.clear()
+            if time.monotonic() - saved_at > SAVE_EVERY and not self.changes.coded:
+                with replacing(path) as partial:
+                    torch.save(
+                        {n: p.state_dict() for n, p in parts.items()} | {"step": step, "elapsed": elapsed}, partial
+                    )
+                saved_at = time.monotonic()
+        if not self.changes.coded:
+            self.changes.round()
+        print(f"ended after {step} steps and {elapsed:.0f} s", flush=True)

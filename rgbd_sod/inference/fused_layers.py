@@ -1,0 +1,81 @@
+"""Layers with constant weights, which on a CPU are kept in oneDNN's own layout instead of rebuilt on every call."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..models.rd3d.folded import FoldedConv3d, neighbourhoods, per_slice
+
+
+class FusedLayer(nn.Module):
+    weight: Tensor
+    bias: Tensor
+    # Whether to pack the weight at the first call, when the input's shape is known.
+    packs = False
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight.detach())
+        self.register_buffer("bias", weight.new_zeros(len(weight)) if bias is None else bias.detach())
+
+    def __getstate__(self) -> dict[str, Any]:
+        weight = self.weight.to_dense() if self.weight.is_mkldnn else self.weight
+        return super().__getstate__() | {"_buffers": self._buffers | {"weight": weight}}
+
+
+class FusedConv(FusedLayer):
+    """A 2D convolution, with its ReLU if it has one."""
+
+    def __init__(self, conv: Any, input_channels: int, relu: bool, portable: bool) -> None:
+        weight, bias, groups, gathers, side_by_side = conv.weight, conv.bias, conv.groups, False, False
+        if isinstance(conv, FoldedConv3d):
+            slices = input_channels // conv.in_channels
+            # The free view needs channels-last memory, which an exported graph can't count on.
+            side_by_side = not portable and conv.kernel_size == conv.stride == (1, 1, 1)
+            gathers = conv.gathers_neighbours(slices)
+            weight, bias, groups = conv.as_2d(1 if side_by_side else slices)
+        super().__init__(weight.clone(memory_format=torch.contiguous_format if portable else torch.channels_last), bias)
+        self.relu, self.channels, self.gathers, self.side_by_side = relu, conv.in_channels, gathers, side_by_side
+        self.padding, self.stride, self.dilation, self.groups = (
+            conv.padding[-2:],
+            conv.stride[-2:],
+            conv.dilation[-2:],
+            groups,
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.bias.dtype)
+        if self.side_by_side:
+            return per_slice(self._convolve, x, self.channels)
+        return self._convolve(neighbourhoods(x, self.channels) if self.gathers else x)
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        if not self.packs:
+            x = torch.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+            return x.relu_() if self.relu else x
+        geometry, weight = (self.padding, self.stride, self.dilation, self.groups), self.weight
+        if not weight.is_mkldnn:
+            self.weight = weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, list(x.shape))
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, weight, self.bias, *geometry, "relu" if self.relu else "none", [], ""
+        )
+
+
+class FusedLinear(FusedLayer):
+    """A linear layer, with its GELU if it has one."""
+
+    def __init__(self, linear: nn.Linear, gelu: bool) -> None:
+        super().__init__(linear.weight, linear.bias)
+        self.gelu = gelu
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, weight = x.to(self.bias.dtype), self.weight
+        if not self.packs:
+            x = F.linear(x, weight, self.bias)
+            return F.gelu(x) if self.gelu else x
+        if not weight.is_mkldnn:
+            self.weight = weight = torch.ops.mkldnn._reorder_linear_weight(weight, x.numel() // x.shape[-1])
+        after = ("gelu", [], "none") if self.gelu else ("none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, *after)

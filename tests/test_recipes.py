@@ -1,0 +1,55 @@
+"""The recipes for the shipped weights, run for a few steps."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import load_shipped, random_input, write_data_set
+from packing import encode
+from recipes import PLANS
+from ship import ship
+from stage import Stage
+from workspace import Workspace
+
+import rgbd_sod
+from rgbd_sod.zoo import records
+from rgbd_sod.zoo.changes import decode
+
+
+@pytest.mark.parametrize("bits, error", [(4, 0.13), (8, 0.008)])
+@pytest.mark.parametrize("scale", [1e-9, 100])
+def test_codes_keep_nearly_all_of_a_change(bits, error, scale):
+    change = scale * torch.randn(70, 81) * (torch.arange(70) > 9)[:, None]  # some blocks are all zero
+    codes, scales = encode(change, bits)
+    assert codes.nbytes + scales.nbytes < change.numel() * (bits + 0.3) / 8
+    assert (decode(codes, scales)[: change.numel()] - change.flatten()).norm() < error * change.norm()
+
+
+def test_every_default_tag_has_its_recipe():
+    for name in rgbd_sod.list_models(pretrained=True):
+        record = records.find_record(name)
+        assert (record.continues, record.input_size) == (PLANS[name].continues, PLANS[name].size)
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_a_recipe_ships_the_weights_that_it_trained(name, tmp_path, monkeypatch):
+    load_shipped("sidecar_mnv3")
+    shutil.copytree(records.WEIGHTS_FOLDER, tmp_path / "weights")
+    monkeypatch.setattr(records, "WEIGHTS_FOLDER", tmp_path / "weights")
+    monkeypatch.setattr(records, "RECORDS_FILE", tmp_path / "weights/records.json")
+    monkeypatch.setattr("ship.SCORED_SETS", ["DUTS-TR"])
+    write_data_set(tmp_path / "DUTS-TR", 3, ("RGB", None, "GT"))
+    write_data_set(tmp_path / "NLPR-train", 2, ("RGB", "depth", None))
+    # The teacher's masks are already there, but for one model of each kind.
+    if name not in ("sidecar_dinov2s", "sidecar_mnv3"):
+        write_data_set(tmp_path / f"runs/nlpr_by_{PLANS[name].labels}", 2, (None, None, "0"))
+    plan = replace(PLANS[name], size=32, smaller_size=None, steps=2, batch_size=2, compile=False)
+    stage = Stage(name, plan, Workspace(tmp_path, tmp_path / "runs"))
+    stage.train()
+    ship(stage)
+    record, inputs = records.find_record(name), random_input(1, 64, 64)
+    assert record.input_size == 32 and record.scores["DUTS-TR"] and record.path.stat().st_size < 8e6
+    with torch.no_grad():
+        trained = stage.model.cpu().eval()(*inputs)
+        assert (rgbd_sod.create_model(name)(*inputs) - trained).abs().max() < 0.02 * trained.abs().max()

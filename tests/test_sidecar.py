@@ -1,0 +1,58 @@
+"""The sidecars' fixed image processing."""
+
+import pytest
+import torch
+from helpers import random_input, scene, small_model
+
+import rgbd_sod
+from rgbd_sod.models.sidecar.cues import depth_cues
+from rgbd_sod.models.sidecar.relight import relight
+from rgbd_sod.models.sidecar.with_sam import soft_box
+
+RGB, DEPTH = (x[None] for x in rgbd_sod.preprocess(*scene(height=240, width=320)[:2], size=224))
+
+
+@pytest.mark.parametrize("name", ["sidecar_mnv3", "sidecar_sam2"])
+@pytest.mark.parametrize("brightness", [1, 0.05])
+def test_inverting_depth_changes_nothing(name, brightness):
+    model, (rgb, depth) = small_model(name), random_input(1, 64, 64)
+    torch.testing.assert_close(model(brightness * rgb, depth), model(brightness * rgb, 1 - depth), atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["sidecar_mnv3", "sidecar_dinov2s"])
+def test_depth_enters_the_backbone(name):
+    model, (rgb, depth), seen = small_model(name), random_input(2, 64, 64), []
+    model.semantics[0].register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    model(rgb[[0, 0]], depth)
+    assert (seen[0][0] - seen[0][1]).abs().max() > 0.01
+
+
+def test_cues_ignore_the_range_and_the_holes_of_8_bit_depth():
+    clean, spoiled = 0.1 + 0.8 * DEPTH, 0.4 + 0.15 * DEPTH
+    spoiled[..., 20:40, 30:50] = spoiled[..., 100:110, 100:110] = spoiled[..., :6] = 0
+    expected, cues = depth_cues(clean, robust=True), depth_cues(spoiled, robust=True)
+    assert (cues[:, 0] - expected[:, 0]).abs().mean() < 0.05 * expected[:, 0].std()
+    assert cues[0, 3, 15, 20].abs() > 1 and not depth_cues(0 * DEPTH, robust=True).any()
+
+
+def test_lights_and_a_raised_black_do_not_hide_the_dark():
+    dark, cues = 0.03 * RGB + 0.01 * torch.rand_like(RGB), depth_cues(DEPTH, robust=True)
+    expected, darkness = relight(dark, cues, True, True)
+    lamp, stamp = dark.clone(), dark.clone()
+    lamp[..., 20:28, 20:28] = stamp[..., 4:12, 4:90:2] = 1
+    for photo in (lamp, stamp, dark + 40 / 255):
+        lit, its_darkness = relight(photo, cues, True, True)
+        assert its_darkness == darkness == 1 and (lit - expected).abs().mean() < 0.03
+    assert torch.equal(relight(RGB, cues, True, True)[0], RGB)
+
+
+def test_the_tint_shows_the_depth_in_the_dark():
+    dark, cues = torch.full_like(RGB, 0.02), depth_cues(DEPTH, robust=True)
+    tinted, plain = (relight(dark, cues, tint, True)[0][0] for tint in (True, False))
+    assert (tinted[0] - tinted[2])[DEPTH[0, 0] < 0.1].abs().mean() > 0.05 and torch.allclose(plain[0], plain[2])
+
+
+def test_the_box_holds_every_object():
+    logits = torch.full((1, 1, 40, 50), -8.0)
+    logits[..., 4:8, 10:15] = logits[..., 20:30, 35:40] = 8
+    torch.testing.assert_close(soft_box(logits), torch.tensor([[[0.2, 0.1], [0.8, 0.75]]]), atol=1e-3, rtol=0)
