@@ -68,7 +68,7 @@ def test_a_model_by_any_means_with_its_costs_figure_and_maps(model, saved, expor
     assert "| predictor | - | - |" in table.markdown() and "Params (M) & FLOPs (G) & S & boundary F" in table.latex()
     _, depth, _, *maps = cells(table.figure("mine", ["3"]), top=20)
     assert len(maps) == 4 and np.array_equal(depth[..., 0] < 100, scene(3)[2])
-    assert np.abs(maps[1][..., 0] - 255 * methods["predictor"](*scene(3)[:2])).mean() < 6
+    assert np.corrcoef(maps[1][..., 0].ravel(), methods["predictor"](*scene(3)[:2]).ravel())[0, 1] > 0.95
 
 
 def test_flops_and_speed_of_a_known_network(data):

@@ -114,10 +114,12 @@ def test_photos_are_found_wherever_they_lie_and_whatever_they_are_called(tmp_pat
     assert {s.photo for s in find_samples(tmp_path, masks="ignored")} == {tmp_path / name for name in names}
 
 
-def test_depth_under_a_name_that_says_nothing_is_not_a_photo(tmp_path):
-    for name, pixels in zip(("a.png", "a_z.png"), scene(), strict=False):
-        save(tmp_path / name, pixels)
-    with pytest.raises(ValueError, match=r"look like depth.*a_z\.png"):
+@pytest.mark.parametrize("names", [("a.png", "a_z.png"), ("left/z.png", "kinect/z.png")])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_depth_under_a_name_that_says_nothing_is_not_a_photo(tmp_path, names, dtype):
+    save(tmp_path / names[0], scene()[0])
+    save(tmp_path / names[1], (scene()[1] // 16).astype(dtype))
+    with pytest.raises(ValueError, match=f"look like depth.*{names[1]}"):
         find_samples(tmp_path, masks="ignored")
 
 

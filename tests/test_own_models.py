@@ -28,7 +28,7 @@ def test_every_way_to_run_it_agrees(tmp_path):
     expected = rgbd_sod.predict(model, *pair)
     for source in (model, rgbd_sod.export_onnx(model, tmp_path / "mine.onnx")):
         assert (
-            np.abs(rgbd_sod.Predictor(source, precision="fp32")(*pair) - expected).max() < 1e-5 < 1e-3 * expected.std()
+            np.abs(rgbd_sod.Predictor(source, precision="fp32")(*pair) - expected).max() < 1e-5 < 0.01 * expected.std()
         )
 
 

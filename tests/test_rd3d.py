@@ -61,6 +61,9 @@ def test_a_folded_convolution_is_conv3d(slices, groups, kernel, stride):
     conv = FoldedConv3d(4, 6, kernel, (1, stride, stride), [size // 2 for size in kernel], groups=groups).double()
     x = torch.randn(2, 4, slices, 7, 6, dtype=torch.double, requires_grad=True)
     assert_same_values_and_gradients(unfold(conv(fold(x)), 6), nn.Conv3d.forward(conv, x), [x, *conv.parameters()])
+    with torch.no_grad():  # a small map then takes another path
+        small = x[..., :2, :1]
+        torch.testing.assert_close(unfold(conv(fold(small)), 6), nn.Conv3d.forward(conv, small))
 
 
 @pytest.mark.parametrize("training", [False, True])

@@ -12,7 +12,7 @@ from .._utils.checks import PathLike, listing
 from .decode import decode, is_measurement_file, stored_mode
 from .pairing import Entry, Owners, list_images
 from .pixels import is_grey
-from .roles import role_of, role_of_folder
+from .roles import role_of, role_of_folder, words
 from .sample import Fault
 
 ASSOCIATIONS = ("associate.txt", "associations.txt", "association.txt")
@@ -83,7 +83,8 @@ def found_layout(root: PathLike, use_depth: bool, skip: Path | None = None) -> L
             raise ValueError(f"more than one {role} folder: {doubled}. Give the folders explicitly")
 
     unclaimed = {"depth", "mask"} - {role for _, role in role_folders}
-    homes = {above for above, role in role_folders if role == "photo"} | {entry.folders for entry in unplaced}
+    role_homes = {above for above, role in role_folders if role == "photo"}
+    homes = role_homes | {entry.folders for entry in unplaced}
     beside = [entry for entry in unplaced if any(entry.folders[:n] in homes for n in range(len(entry.folders)))]
     loose, layout.roles["photo"] = (
         sorted({*layout.roles["photo"], *unplaced} - {*beside}, key=lambda entry: entry.path),
@@ -91,7 +92,7 @@ def found_layout(root: PathLike, use_depth: bool, skip: Path | None = None) -> L
     )
     for entry in loose:
         layout.roles[_role_by_name(entry, unclaimed)].append(entry)
-    _place_unrecognised(layout, beside, unclaimed, root, use_depth)
+    _place_unrecognised(layout, beside, unclaimed, role_homes, root, use_depth)
     _associate(layout, root)
     if not layout.roles["depth"]:
         _hold_back_unnamed_depth(layout, root)
@@ -126,15 +127,26 @@ def _is_photograph(path: Path) -> bool:
     return len(np.unique(few, axis=0)) > 32 and (few.max(1) < 8).mean() < 0.3
 
 
-def _place_unrecognised(layout: Layout, entries: list[Entry], unclaimed: set[str], root: Path, use_depth: bool) -> None:
+def _place_unrecognised(
+    layout: Layout,
+    entries: list[Entry],
+    unclaimed: set[str],
+    role_homes: set[tuple[str, ...]],
+    root: Path,
+    use_depth: bool,
+) -> None:
     """Sort out folders of no known name that lie among photos: more photos, or companions under the photos' names."""
-    owners, by_folder = Owners(layout.roles["photo"], "photo"), defaultdict(list)
+    owners, by_folder, suspects = Owners(layout.roles["photo"], "photo"), defaultdict(list), []
     for entry in entries:
         by_folder[entry.folders].append(entry)
-    suspects = []
     for folders, members in by_folder.items():
         without_one = [folders[:n] + folders[n + 1 :] for n in range(len(folders))]
-        if all(any(owners.of(entry._replace(folders=rest), "map") for rest in without_one) for entry in members):
+        named_alike = all(
+            any(owners.of(entry._replace(folders=rest), "map") for rest in without_one) for entry in members
+        )
+        # Below loose photos, the same names may just be another day's.
+        beside_roles = any(folders[:n] in role_homes for n in range(len(folders)))
+        if named_alike and (beside_roles or not any(role_of(e.stem) or _is_photograph(e.path) for e in members[:9])):
             layout.roles["other"] += members
             suspects.append(root.joinpath(*folders))
         else:
@@ -166,10 +178,21 @@ def _associate(layout: Layout, root: Path) -> None:
         ]
 
 
+def _grey_twins(photos: list[Entry]) -> set[Entry]:
+    """The grey pictures that have a colour photo's name, in another folder or with a word more."""
+    by_words, twins = {words(entry.stem): entry for entry in photos}, set()
+    for entry in photos:
+        name = words(entry.stem)
+        for other in filter(None, map(by_words.get, (name, name[1:], name[:-1]))):
+            if other != entry and len(grey := [e for e in (entry, other) if stored_mode(e.path) == "L"]) == 1:
+                twins.update(grey)
+    return twins
+
+
 def _hold_back_unnamed_depth(layout: Layout, root: Path) -> None:
     """Where no name says "depth", what a file holds still may. A folder of nothing else is 16-bit photos."""
     photos = layout.roles["photo"]
-    deep = {entry for entry in photos if is_measurement_file(entry.path)}
+    deep = {entry for entry in photos if is_measurement_file(entry.path)} | _grey_twins(photos)
     if len(deep) < len(photos) or role_of_folder(root.resolve().name) == "depth":
         layout.roles["photo"] = [entry for entry in photos if entry not in deep]
         cause = 'these look like depth maps, not photos; put "depth" in their names or their folder\'s:'

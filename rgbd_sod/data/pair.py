@@ -29,12 +29,17 @@ class Pair:
 
     def resized(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return new float32 arrays in [0, 1], 3,S,S and 1,S,S. No depth is all zeros."""
-        check_size(size)
+        return self.resized_photo(check_size(size)), self.resized_depth(size)
+
+    def resized_photo(self, size: int) -> np.ndarray:
         photo = Image.fromarray(self.photo).resize((size, size), Image.Resampling.BILINEAR)
         rgb = np.asarray(photo).transpose(2, 0, 1).astype(np.float32, order="C")
         rgb /= 255
+        return rgb
+
+    def resized_depth(self, size: int) -> np.ndarray:
         depth = None if self.depth is None else scale_depth(self.depth, size)
-        return rgb, np.zeros((1, size, size), np.float32) if depth is None else depth[None]
+        return np.zeros((1, size, size), np.float32) if depth is None else depth[None]
 
 
 def read_pair(

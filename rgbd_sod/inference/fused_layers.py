@@ -64,18 +64,10 @@ class FusedConv(FusedLayer):
 
 
 class FusedLinear(FusedLayer):
-    """A linear layer, with its GELU if it has one."""
-
-    def __init__(self, linear: nn.Linear, gelu: bool) -> None:
-        super().__init__(linear.weight, linear.bias)
-        self.gelu = gelu
-
     def forward(self, x: Tensor) -> Tensor:
         x, weight = x.to(self.bias.dtype), self.weight
-        if not self.packs:
-            x = F.linear(x, weight, self.bias)
-            return F.gelu(x) if self.gelu else x
+        if not self.packs or x.dtype == torch.float32:  # there the stock product is as fast
+            return F.linear(x, weight, self.bias)
         if not weight.is_mkldnn:
             self.weight = weight = torch.ops.mkldnn._reorder_linear_weight(weight, x.numel() // x.shape[-1])
-        after = ("gelu", [], "none") if self.gelu else ("none", [], "")
-        return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, *after)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, "none", [], "")

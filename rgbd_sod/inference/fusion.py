@@ -1,4 +1,4 @@
-"""Rewrite a copy of a network for inference: norms and activations folded into the layers before them."""
+"""Rewrite a copy of a network for inference: norms and ReLUs folded into plain 2D convolutions."""
 
 from collections import Counter
 from contextlib import suppress
@@ -7,7 +7,6 @@ from itertools import takewhile
 from typing import Any
 
 import torch
-from timm.layers import GELU, Mlp
 from torch import Tensor, nn
 
 from ..models.base import SaliencyModel
@@ -63,32 +62,24 @@ def _rewrite(network: nn.Module, calls: list[_Call], portable: bool) -> None:
         layer = call.module
         if type(layer) not in (nn.Linear, *_CONVOLUTIONS) or not replaceable(call):
             continue
-        after = list(takewhile(lambda later: later.follows and replaceable(later), calls[position + 1 : position + 3]))
         if type(layer) is nn.Linear:
-            if portable:
-                continue
-            exact_gelu = (
-                bool(after)
-                and type(act := after[0].module) in (nn.GELU, GELU)
-                and getattr(act, "approximate", "none") == "none"
-            )
-            activated = exact_gelu and type(parent(call)) is Mlp
-            fused: nn.Module = FusedLinear(layer, activated)
-        elif layer.padding_mode != "zeros" or isinstance(layer.padding, str):
+            if not portable:
+                network.set_submodule(call.name, FusedLinear(layer.weight, layer.bias))
             continue
-        else:
-            if after and _are_conv_and_norm(call, after[0]):
-                norm = _stock_norm(after[0].module)
-                layer.weight, layer.bias = nn.utils.fuse_conv_bn_weights(
-                    layer.weight, layer.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-                )
-                network.set_submodule(after.pop(0).name, nn.Identity())
-            # Only an in-place ReLU: then nothing else can need the value before it.
-            activated = bool(after) and type(after[0].module) is nn.ReLU and after[0].module.inplace
-            fused = FusedConv(layer, call.input_channels, activated, portable)
-        if activated:
+        if layer.padding_mode != "zeros" or isinstance(layer.padding, str):
+            continue
+        after = list(takewhile(lambda later: later.follows and replaceable(later), calls[position + 1 : position + 3]))
+        if after and _are_conv_and_norm(call, after[0]):
+            norm = _stock_norm(after[0].module)
+            layer.weight, layer.bias = nn.utils.fuse_conv_bn_weights(
+                layer.weight, layer.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            )
+            network.set_submodule(after.pop(0).name, nn.Identity())
+        # Only an in-place ReLU: then nothing else can need the value before it.
+        relu = bool(after) and type(after[0].module) is nn.ReLU and after[0].module.inplace
+        if relu:
             network.set_submodule(after[0].name, nn.Identity())
-        network.set_submodule(call.name, fused)
+        network.set_submodule(call.name, FusedConv(layer, call.input_channels, relu, portable))
         layer.weight = None  # frees it now, which keeps the peak low
 
 

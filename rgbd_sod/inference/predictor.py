@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -87,7 +88,9 @@ class Predictor:
             stretch_depth: Accept depth of another shape than the photo's, as the same view.
         """
         pair = read_pair(image, depth_map, channel_order=channel_order, stretch_depth=stretch_depth)
-        rgb, depth = pair.resized(self.input_size)
+        with ThreadPoolExecutor(1) as pool:  # for a small model, resizing is a third of the time
+            photo, depth = pool.submit(pair.resized_photo, self.input_size), pair.resized_depth(self.input_size)
+            rgb = photo.result()
         return probabilities(self.engine(rgb[None], depth[None])[0, 0], pair)
 
     def stream(

@@ -102,10 +102,11 @@ def _paint(
     back, back_variance = _local_colour(planes, ~(solid | band) + np.float32(0.02) * ~inside * (1 - coarse) ** 4, at)
     difference = front - back
     contrast = (difference * difference).sum(1)
-    # Colour can place the outline only where the two sides differ by more than each varies.
-    trust = ((contrast / (front_variance + back_variance + 150) - 1.5) / 4).clip(0, 1)
-    # It has no say at the band's two borders, so that it leaves no seam there.
-    trust *= ((ndimage.uniform_filter(band.astype(np.float32), 3)[at] - 0.5) * 2).clip(0, 1)
+    # The more the two sides differ, against how much each varies, the further colour may move the outline.
+    freedom = np.zeros(band.shape, np.float32)
+    freedom[at] = ((contrast / (front_variance + back_variance + 100) - 2) / 30).clip(0, 1) * (REACH + 0.5)
+    freedom = ndimage.uniform_filter(freedom, 3)
+    inwards = (ndimage.uniform_filter(inside.astype(np.float32), 2 * REACH + 1) - 0.5) * (2 * REACH + 1)
     direction = difference / (contrast[:, None] + 1)
 
     offsets, count = np.arange(cell), max(1, _PIXELS_AT_ONCE // cell**2)
@@ -117,11 +118,17 @@ def _paint(
         behind, ahead, along = (values[part].T[..., None] for values in (back, front, direction))
         modelled = ((saliency[rows, columns].reshape(len(rows), -1) - SURE_OUT) / (SURE_IN - SURE_OUT)).clip(0, 1)
         mixture = ((seen - behind) * along).sum(0)
-        by_colour = (mixture * 1.3 - 0.15).clip(0, 1)
-        alpha = modelled + trust[part, None] * (by_colour - modelled)
-        alpha = (alpha * 1.25 - 0.125).clip(0, 1)
+        places = [(x + 0.5) / cell - 0.5 for x in np.broadcast_arrays(rows, columns)]
+        depth, reach = (
+            ndimage.map_coordinates(x, places, order=1, mode="nearest").reshape(len(rows), -1)
+            for x in (inwards, freedom)
+        )
+        least, most = np.minimum(modelled, depth - reach + 0.5), np.maximum(modelled, depth + reach + 0.5)
+        trust = (3 * reach).clip(0, 1)
+        alpha = modelled + trust * ((mixture * 1.5 - 0.25).clip(least, most).clip(0, 1) - modelled)
+        alpha = (alpha * 1.1 - 0.05).clip(0, 1)
         # Undo the blend where the pixel is mostly object; where it isn't, take the object's colour nearby.
-        share = 1 - trust[part, None] * (1 - mixture.clip(0.3, 1))
+        share = 1 - (1 - mixture.clip(0.3, 1)) * trust * np.maximum(1 - alpha, (reach - depth).clip(0, 1))
         unblended = behind + (seen - behind) / share
         colour = ahead + (2 * alpha).clip(0, 1) * (unblended - ahead)
         opacity = (alpha * 255 + 0.5).astype(np.uint8)

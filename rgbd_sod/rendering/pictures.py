@@ -67,4 +67,4 @@ def contact_sheet(
 
 def depth_picture(pair: Pair) -> Image.Image:
     """The depth as a model sees it, at the photo's shape; black if there is none."""
-    return Image.fromarray(to_grey(pair.resized(512)[1][0])).resize(pair.photo.shape[1::-1])
+    return Image.fromarray(to_grey(pair.resized_depth(512)[0])).resize(pair.photo.shape[1::-1])

@@ -53,10 +53,22 @@ class FoldedConv3d(nn.Conv3d):
         if self.kernel_size == (1, 1, 1) and self.stride == (1, 1, 1):
             weight = self.weight[:, :, 0]
             return per_slice(lambda part: F.conv2d(part, weight, self.bias, groups=self.groups), x, self.in_channels)
+        few_pixels = x.is_cpu and not torch.is_grad_enabled() and x[:, 0].numel() < 2 * self.in_channels
+        if few_pixels and (slices, self.padding[0], self.groups) == (2, 1, 1):
+            return self._on_windows(x)
         weight, bias, groups = self.as_2d(slices)
         if self.gathers_neighbours(slices):
             x = neighbourhoods(x, self.in_channels)
         return F.conv2d(x, weight, bias, self.stride[1:], self.padding[1:], self.dilation[1:], groups)
+
+    def _on_windows(self, x: Tensor) -> Tensor:
+        """Rearrange the input instead of the kernel, which on a small map is much the larger."""
+        padded = F.pad(unfold(x, self.in_channels), (0, 0, 0, 0, 1, 1))
+        windows = torch.cat([padded[:, :, :3], padded[:, :, 1:]]).flatten(1, 2).contiguous()
+        y = F.conv2d(
+            windows, self.weight.flatten(1, 2), self.bias, self.stride[1:], self.padding[1:], self.dilation[1:]
+        )
+        return basic.fast_layout(torch.cat(y.chunk(2), dim=1))
 
     def gathers_neighbours(self, slices: int) -> bool:
         """Whether the kernel from `as_2d` expects `neighbourhoods` of its input."""
