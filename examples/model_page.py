@@ -1,4 +1,4 @@
-"""Rewrite the table in docs/models.md from the weight records, and redraw its gallery."""
+"""Rewrite the tables in README.md and docs/models.md from the weight records, and redraw the gallery."""
 
 import re
 from pathlib import Path
@@ -9,42 +9,61 @@ from skimage import data
 import rgbd_sod
 from rgbd_sod._utils.markup import markdown_table
 from rgbd_sod.rendering import contact_sheet, render
-from rgbd_sod.zoo.records import WEIGHTS_FOLDER, find_record
+from rgbd_sod.zoo.records import find_record
 
-DOCS = Path(__file__).parent.parent / "docs"
-
-
-def ranked_records():
-    defaults = map(find_record, rgbd_sod.list_models(pretrained=True))
-    return sorted(defaults, key=lambda record: -record.scores["DUTS-TE-500"]["s_measure"])
-
-
-def file_bytes(record):
-    earlier = file_bytes(find_record(f"{record.architecture}.{record.continues}")) if record.continues else 0
-    return earlier + (WEIGHTS_FOLDER / record.source).stat().st_size
+ROOT = Path(__file__).parent.parent
+PURPOSES = {
+    "sidecar_sam2": "The best mask",
+    "sidecar_dinov2s": "Nearly as good, and faster",
+    "sidecar_mnv3": "Camera rate",
+    "rd3d_r50": "[RD3D](docs/rd3d.md) (Chen et al.)",
+    "fga_vgg16": "[FGA](docs/fga.md) (Zhang et al.)",
+}
 
 
-def table():
-    records = ranked_records()
+def default_records():
+    return [find_record(name) for name in PURPOSES]
+
+
+def milliseconds(record):
+    return f"{record.milliseconds:.0f} ms" if record.milliseconds else ""
+
+
+def full_table():
     rows = [
         [
             f"`{record.name}`",
             f"{record.parameters / 1e6:.1f}M",
-            f"{file_bytes(record) / 1e6:.1f} MB",
             str(record.input_size),
-            *(f"{scores['s_measure']:.3f} / {scores['mae']:.3f}" for scores in record.scores.values()),
-            f"{record.milliseconds:.0f} ms" if record.milliseconds else "",
+            *(f"{s['s_measure']:.3f} / {s['mae']:.3f} / {s['boundary_f']:.3f}" for s in record.scores.values()),
         ]
-        for record in records
+        for record in default_records()
     ]
-    return markdown_table(["Model", "Parameters", "File", "Input", *records[0].scores, "CPU time"], rows)
+    return markdown_table(["Model", "Parameters", "Input", *default_records()[0].scores], rows)
+
+
+def short_table():
+    rows = [
+        [
+            f"`{record.architecture}`",
+            PURPOSES[record.architecture],
+            *(f"{scores['s_measure']:.3f}" for scores in record.scores.values()),
+            f"{record.scores['DUTS-TE-500']['boundary_f']:.3f}",
+            milliseconds(record),
+        ]
+        for record in default_records()
+    ]
+    return markdown_table(["Model", "For", *default_records()[0].scores, "Boundary F", "On two CPU cores"], rows)
+
+
+PAGES = {ROOT / "README.md": short_table, ROOT / "docs/models.md": full_table}
 
 
 def gallery():
     motorcycle, _, disparity = data.stereo_motorcycle()
     scenes = [(motorcycle, disparity), (data.astronaut(), None), (data.coffee(), None)]
     rows = [("Photos (only the first has depth)", [Image.fromarray(photo) for photo, _ in scenes])]
-    for record in ranked_records():
+    for record in default_records():
         model = rgbd_sod.create_model(record.name)
         maps = [render(photo, rgbd_sod.predict(model, photo, depth)) for photo, depth in scenes]
         rows.append((record.architecture, maps))
@@ -52,6 +71,6 @@ def gallery():
 
 
 if __name__ == "__main__":
-    page = DOCS / "models.md"
-    page.write_text(re.sub(r"(?s)(<!-- records -->\n).*?(<!-- end -->)", rf"\1\n{table()}\n\2", page.read_text()))
-    gallery().save(DOCS / "gallery.jpg", quality=88)
+    for page, table in PAGES.items():
+        page.write_text(re.sub(r"(?s)(<!-- records -->\n).*?(<!-- end -->)", rf"\1\n{table()}\n\2", page.read_text()))
+    gallery().save(ROOT / "docs/gallery.jpg", quality=88)

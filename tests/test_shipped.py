@@ -86,10 +86,9 @@ def test_the_files_are_small():
     assert max(sizes) < 8e6 and sum(sizes) < 60e6
 
 
-def test_the_model_page_matches_the_records():
-    assert (
-        runpy.run_path(str(EXAMPLES / "model_page.py"))["table"]() in (EXAMPLES.parent / "docs/models.md").read_text()
-    )
+def test_the_docs_tables_match_the_records():
+    for page, table in runpy.run_path(str(EXAMPLES / "model_page.py"))["PAGES"].items():
+        assert table() in page.read_text()
 
 
 def test_the_quickstart_runs_offline_once_the_backbone_is_cached(tmp_path):

@@ -1,30 +1,27 @@
-"""Time every model against RD3D written with plain Conv3d, in one run. Use an idle Linux or macOS machine.
+"""Time every model in one run, against RD3D written with plain Conv3d and against a background remover.
 
-Each row runs in a process of its own, so that its peak memory is its own.
+Use an idle Linux or macOS machine. Each row runs in a process of its own, so that its peak memory is its own.
 """
 
 import argparse
 import multiprocessing
 import resource
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import torch
+from peer import Peer
 from PIL import Image
-from references import plain_rd3d
-from rgbd_sod.inference.engines import blank_input
 from timing import camera_frame, seconds
-from torch.utils.flop_counter import FlopCounterMode
 
 import rgbd_sod
-from rgbd_sod.inference.fusion import fuse
-from rgbd_sod.zoo.records import find_record, save_record
+from rgbd_sod._utils.markup import markdown_table
 
-PAPER_SIZE = 352
-RUNTIMES = ("eager", "compiled", "onnx", "int8")
+PAPER_SIZE, LARGE_PHOTO = 352, (4032, 3024)
+SCORED_SETS = ("RGBD-25", "RGBD-val")
 
 
 def alone(function, *arguments):
@@ -36,96 +33,121 @@ def peak_gigabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
-@torch.no_grad()
-def machine_limit(device):
-    """FLOPs a second of one large fp32 convolution."""
-    x, weight = (torch.randn(shape, device=device) for shape in ((4, 256, 88, 88), (256, 256, 3, 3)))
-    x, weight = (tensor.contiguous(memory_format=torch.channels_last) for tensor in (x, weight))
-    return 2 * x.numel() * 256 * 9 / seconds(lambda: torch.conv2d(x, weight, padding=1))
+def time_plain(device):
+    import torch
+    from references import plain_rd3d
+
+    model = rgbd_sod.create_model("rd3d_r50", pretrained=False).eval().to(device)
+    inputs = [torch.rand(1, channels, PAPER_SIZE, PAPER_SIZE, device=device) for channels in (3, 1)]
+    with torch.no_grad():
+        return seconds(lambda: plain_rd3d(model, *inputs).cpu(), budget=6)
 
 
-@torch.no_grad()
-def time_plain(device, autocast):
-    model = rgbd_sod.create_model("rd3d_r50").to(device)
-    inputs = [torch.rand_like(x) for x in blank_input(PAPER_SIZE, device)]
-    with torch.autocast(device.type, enabled=autocast):
-        return seconds(lambda: plain_rd3d(model, *inputs), budget=6), peak_gigabytes()
+def time_peer(path, data):
+    peer = Peer(path)
+    return seconds(peer.forward_pass(camera_frame()[0]), budget=6), [
+        peer.scores(data / name) for name in SCORED_SETS if data
+    ]
 
 
-def save_frame(folder):
-    for kind, pixels in zip(("RGB", "depth"), camera_frame(), strict=True):
-        (folder / kind).mkdir()
-        Image.fromarray(pixels).save(folder / kind / ("frame.jpg" if kind == "RGB" else "frame.png"))
+def export(name, folder):
+    rgbd_sod.export_onnx(rgbd_sod.create_model(name), folder / f"{name}.onnx")
 
 
-def prepare(name, size, runtimes, folder):
-    """Export the files that the rows need, and return the model's FLOPs."""
-    model = rgbd_sod.create_model(name, input_size=size)
-    if "onnx" in runtimes:
-        rgbd_sod.export_onnx(model, folder / "onnx.onnx")
-    if "int8" in runtimes:
-        rgbd_sod.export_onnx(model, folder / "int8.onnx", int8=folder)
-    inputs = blank_input(model.input_size, torch.device("cpu"))
-    network = fuse(model, inputs)
-    # The counter knows attention only in its plain form.
-    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        network(*inputs)
-    return counter.get_total_flops()
+def time_model(source, device, folder):
+    """Seconds from arrays, for `predict`, and from 12 megapixel files to a cut-out; and the peak memory."""
+    frame, model = camera_frame(), None if source.endswith(".onnx") else rgbd_sod.create_model(source).to(device)
+    predictor = rgbd_sod.Predictor(model or source, device=device)
+    from_arrays = seconds(lambda: predictor(*frame))
+    unfused = model and seconds(lambda: rgbd_sod.predict(model, *frame), budget=2)
+    large = folder / "large.jpg", folder / "depth.png"
+    return (
+        from_arrays,
+        unfused,
+        seconds(lambda: rgbd_sod.cutout(large[0], predictor(*large)), budget=1),
+        peak_gigabytes(),
+    )
 
 
-def time_predictor(name, size, runtime, folder, device):
-    """Seconds for an image from files, from arrays, from arrays at batch 8, and in the network alone."""
-    if runtime in ("onnx", "int8"):
-        predictor = rgbd_sod.Predictor(folder / f"{runtime}.onnx", device=device)
-    else:
-        model = rgbd_sod.create_model(name, input_size=size)
-        predictor = rgbd_sod.Predictor(model, device=device, compile=runtime == "compiled")
-    frame = camera_frame()
-    inputs = [planes[None] for planes in rgbd_sod.read_pair(*frame).resized(size)]
-    from_files = seconds(lambda: predictor(folder / "RGB/frame.jpg", folder / "depth/frame.png"), budget=1.5)
-    from_arrays = seconds(lambda: predictor(*frame), budget=1.5)
-    network, peak = seconds(lambda: predictor.engine(*inputs), budget=1.5), peak_gigabytes()
-    batched = seconds(lambda: list(predictor.stream([frame] * 8, batch_size=8)), budget=1.5) / 8
-    return from_files, from_arrays, batched, network, peak
+def time_command(source, device, folder):
+    command = [sys.executable, "-m", "rgbd_sod", "predict", "photo.jpg", "depth.png", "-o", "out.png", "-m", source]
+    return seconds(
+        lambda: subprocess.run([*command, "--device", device], cwd=folder, check=True, capture_output=True), budget=1
+    )
 
 
-def measure(name, size, runtimes, device):
-    with tempfile.TemporaryDirectory() as folder:
-        save_frame(Path(folder))
-        flops = alone(prepare, name, size, runtimes, Path(folder))
-        for runtime in runtimes:
-            yield runtime, flops, alone(time_predictor, name, size, runtime, Path(folder), device)
+def time_after_the_map(source, folder):
+    predictor, (photo, depth) = rgbd_sod.Predictor(source), camera_frame()
+    saliency, large = predictor(photo, depth), predictor(folder / "large.jpg", depth)
+    return {
+        "`find_objects` with positions, 640x480": seconds(
+            lambda: rgbd_sod.find_objects(saliency, depth, depth_unit=0.001, intrinsics=(525, 525, 320, 240)), budget=1
+        ),
+        "`cutout` of a 12 megapixel JPEG": seconds(lambda: rgbd_sod.cutout(folder / "large.jpg", large)),
+        "Decoding that JPEG alone": seconds(lambda: Image.open(folder / "large.jpg").load(), budget=1),
+    }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=rgbd_sod.list_models(pretrained=True))
-    parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES)
-    parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--record", action="store_true", help="write the eager times into the weight records")
-    arguments = parser.parse_args()
+def save_frames(folder):
+    photo, depth = map(Image.fromarray, camera_frame())
+    photo.save(folder / "photo.jpg", quality=92)
+    photo.resize(LARGE_PHOTO).effect_spread(3).save(folder / "large.jpg", quality=92)  # with a real photo's grain
+    depth.save(folder / "depth.png")
 
-    limit = alone(machine_limit, arguments.device)
-    plain, peak = alone(time_plain, arguments.device, False)
-    print(f"One large convolution: {limit / 1e9:.0f} GFLOP/s on {torch.get_num_threads()} threads.")
-    print(f"Plain Conv3d RD3D at {PAPER_SIZE}, forward pass: {plain * 1e3:.0f} ms in fp32 ({peak:.2f} GB)", end="")
-    print(f", {alone(time_plain, arguments.device, True)[0] * 1e3:.0f} ms under autocast.\n")
-    print("| Model | Size | Runtime | Files, ms | Arrays, ms | Batch 8, ms | Times plain | Share of limit | Peak GB |")
-    print("| --- " * 9 + "|")
-    for record in map(find_record, arguments.models):
-        # Int8 pays off for large dense convolutions only.
-        runtimes = [runtime for runtime in arguments.runtimes if runtime != "int8"]
-        plans = {record.input_size: runtimes}
-        if record.architecture == "rd3d_r50":
-            plans = {record.input_size: ["eager"]} | {PAPER_SIZE: arguments.runtimes}
-        for size, runtimes in plans.items():
-            for runtime, flops, (*times, network, peak) in measure(record.name, size, runtimes, arguments.device):
-                cells = [f"`{record.architecture}`", size, runtime, *(f"{time * 1e3:.1f}" for time in times)]
-                cells += [f"{plain / times[1]:.1f}", f"{flops / network / limit:.0%}", f"{peak:.2f}"]
-                print("|", " | ".join(map(str, cells)), "|", flush=True)
-                if arguments.record and (size, runtime) == (record.input_size, "eager"):
-                    save_record(replace(record, milliseconds=round(times[1] * 1e3, 1)))
+
+def record_time(name, time):
+    sys.path.append(str(Path(__file__).parent.parent / "recipes"))
+    from ship import save_record
+
+    from rgbd_sod.zoo.records import find_record
+
+    save_record(replace(find_record(name), milliseconds=round(time * 1e3, 1)))
+
+
+def main(arguments, folder):
+    save_frames(folder)
+    plain, peer_time = alone(time_plain, arguments.device), None
+    print(f"Plain Conv3d RD3D at {PAPER_SIZE}, forward pass: {plain * 1e3:.0f} ms")
+    if arguments.peer:
+        peer_time, peer_scores = alone(time_peer, arguments.peer, arguments.data)
+        print(f"{arguments.peer.stem}, forward pass: {peer_time * 1e3:.0f} ms\n")
+    rows, exported = [], None
+    for name in arguments.models:
+        sources = {"PyTorch": name}
+        if name in arguments.onnx:
+            alone(export, name, folder)
+            sources["ONNX"] = exported = str(folder / f"{name}.onnx")
+        for runtime, source in sources.items():
+            time, unfused, large, peak = alone(time_model, source, arguments.device, folder)
+            cells = [f"{time * 1e3:.1f}", f"{plain / time:.1f}", f"{peer_time / time:.1f}" if peer_time else ""]
+            cells += [f"{unfused * 1e3:.0f}" if unfused else "", f"{large * 1e3:.0f}"]
+            rows.append(
+                [f"`{name}`", runtime, *cells, f"{time_command(source, arguments.device, folder):.1f}", f"{peak:.2f}"]
+            )
+            if arguments.record and runtime == "PyTorch":
+                alone(record_time, name, time)
+    speeds = ["`Predictor`, ms", "Speed-up over `Conv3d` RD3D", "Speed-up over the peer", "`predict`, ms"]
+    print(markdown_table(["Model", "Runtime", *speeds, "12 MP cut-out, ms", "Command, s", "Peak GB"], rows))
+    if exported:
+        steps = alone(time_after_the_map, exported, folder)
+        print(markdown_table(["Step", "ms"], [[step, f"{time * 1e3:.1f}"] for step, time in steps.items()]))
+    if arguments.peer and arguments.data:
+        ours = {record.architecture: record.scores for record in reversed(rgbd_sod.weight_records())}
+        scores = {arguments.peer.stem: peer_scores} | {
+            f"`{n}`": [ours[n][s] for s in SCORED_SETS] for n in arguments.models
+        }
+        rows = [[name, *(f"{s['s_measure']:.3f} / {s['boundary_f']:.3f}" for s in row)] for name, row in scores.items()]
+        print(markdown_table(["S-measure / boundary F", *SCORED_SETS], rows))
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    everything = ["sidecar_sam2", "sidecar_dinov2s", "rd3d_r50", "fga_vgg16", "sidecar_mnv3"]
+    parser.add_argument("--models", nargs="+", default=everything)
+    parser.add_argument("--onnx", nargs="*", default=everything, help="the models to time from an exported file too")
+    parser.add_argument("--peer", type=Path, metavar="FILE", help="ISNet, as an ONNX file")
+    parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(SCORED_SETS)}, to score the peer")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--record", action="store_true", help="write PyTorch's times into the weight records")
+    with tempfile.TemporaryDirectory() as temporary:
+        main(parser.parse_args(), Path(temporary))

@@ -4,20 +4,17 @@ import statistics
 import time
 
 import numpy as np
-import torch
 from PIL import Image
 from skimage.data import stereo_motorcycle
 
 
 def seconds(action, budget=3.0):
-    """The median time of a call, after one to warm up, over about `budget` seconds."""
+    """The median time of a call, after one to warm up, over about `budget` seconds. It must wait for any GPU."""
     action()
     times = []
     while not times or sum(times) < budget:
         start = time.perf_counter()
         action()
-        if torch.accelerator.is_available():
-            torch.accelerator.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 

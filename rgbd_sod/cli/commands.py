@@ -78,11 +78,8 @@ def predict(arguments: Namespace) -> int:
     geometry = {name: getattr(arguments, name) for name in ("depth_unit", "intrinsics", "max_distance")}
     check_geometry(**geometry)
     work = plan(arguments.photo, arguments.depth, arguments.output, arguments.use_depth, arguments.objects)
-    draw, written, problems = (
-        Drawing(arguments.style, arguments.threshold, arguments.objects, geometry),
-        [],
-        work.problems,
-    )
+    draw, problems = Drawing(arguments.style, arguments.threshold, arguments.objects, geometry), work.problems
+    written: list[Path] = []
     if work.targets:
         written, failed = write_pictures(
             _predictor(arguments), work.targets, draw, arguments.batch_size, arguments.stretch_depth

@@ -1,6 +1,7 @@
 """Tensors for a model: one pair, or a whole data set."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,7 +52,7 @@ def load_sample(sample: Sample, size: int, augmentation: str, stretch_depth: boo
 
 def checked_item(item: object, source: str) -> Item:
     """Return what a user's transform or data set gave, if it is (rgb, depth, mask)."""
-    planes = list(item) if isinstance(item, tuple | list) else [item]
+    planes: list[Any] = list(item) if isinstance(item, tuple | list) else [item]
     shapes = [tuple(x.shape) if isinstance(x, Tensor) else type(x).__name__ for x in planes]
     if len(shapes) != 3 or shapes != [(channels, *shapes[0][1:3]) for channels in (3, 1, 1)]:
         raise ValueError(

@@ -45,7 +45,7 @@ def choose(groups: Sequence[Sequence[Path]], wanted: list[str], where: str) -> s
         stem, suffix = os.path.splitext(name)
         stem, given = stem if suffix.lower() in SUFFIXES else name, _inside_out(folders)
         fits = defaultdict(set)
-        for index, path in by_stem.get(stem) or by_words.get(words(stem), ()):
+        for index, path in by_stem.get(stem) or by_words.get(words(stem)) or []:
             actual = _inside_out(Path(os.path.abspath(path)).parent.parts) if given else []
             if "*" not in given:
                 actual = [folder for folder in actual if folder != "*"]
@@ -55,7 +55,8 @@ def choose(groups: Sequence[Sequence[Path]], wanted: list[str], where: str) -> s
                 fits[shared].add(index)
         return fits[max(fits)] if fits else set()
 
-    chosen, missing = set(), []
+    chosen: set[int] = set()
+    missing = []
     for line in wanted:
         several = re.split(r"\s*[,;\t]\s*|(?<=\.\w{3})\s+|(?<=\.\w{4})\s+", line)
         whole = named_by(line) if "/" not in "".join(several[1:]).replace("\\", "/") else set()

@@ -42,7 +42,8 @@ def count_flops(model: Any) -> int:
 def _seconds_per_image(predictor: Predictor) -> float:
     """The median time of the network alone, at batch 1."""
     rng, size = np.random.default_rng(0), predictor.input_size
-    inputs, times = [rng.random((1, channels, size, size), np.float32) for channels in (3, 1)], []
+    inputs = [rng.random((1, channels, size, size), np.float32) for channels in (3, 1)]
+    times: list[float] = []
     predictor.engine(*inputs)
     while len(times) < _FEWEST_CALLS or sum(times) < _TIMED_SECONDS:
         start = time.perf_counter()

@@ -72,7 +72,7 @@ class Recipe:
         # A few small batches would spoil statistics that many large ones have settled.
         norms = "all" if has_statistics(model) else "backbone" if has_statistics(backbone_of(model)) else "none"
         rates = RATES_IF_TRAINED if model.origin.fingerprint else RATES_IF_NEW
-        values = dict(zip(FITTED, (*rates, norms), strict=True)) | earlier
+        values: dict[str, Any] = dict(zip(FITTED, (*rates, norms), strict=True)) | earlier
         return replace(self, **{name: values[name] for name in FITTED if getattr(self, name) is None})
 
     def rate_factor(self, step: int, total: int) -> float:

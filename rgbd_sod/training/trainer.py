@@ -67,7 +67,7 @@ class Trainer:
     def _set_modes(self) -> None:
         self.network.train()
         scopes: dict[str, list[nn.Module]] = {"none": [], "backbone": [backbone_of(self.model)], "all": [self.model]}
-        for root in (*scopes[self.recipe.frozen_norms], *early_layers(self.model, self.recipe.frozen_stages)):
+        for root in (*scopes[self.recipe.frozen_norms or "none"], *early_layers(self.model, self.recipe.frozen_stages)):
             for module in root.modules():
                 if isinstance(module, _BatchNorm):
                     module.eval()

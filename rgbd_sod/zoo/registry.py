@@ -86,7 +86,7 @@ def register_model(name: str) -> Callable[[Model], Model]:
             if type(self) is model:
                 check_size(getattr(self, "input_size", None))
                 options = _defaults(model)
-                self.origin = Origin(
+                vars(self)["origin"] = Origin(
                     name, options | dict(zip(options, positional, strict=False)) | keywords, defined_in=module
                 )
 

@@ -113,9 +113,8 @@ def _origin_in(config: dict[str, Any]) -> Origin:
             "(with the command, pass --code FILE)"
         )
     check_size(config.get("input_size"))
-    return Origin(
-        **{field.name: config[field.name] for field in fields(Origin)} | {"scores": plain_scores(config["scores"])}
-    )
+    origin = Origin(**{field.name: config[field.name] for field in fields(Origin)})
+    return replace(origin, scores=plain_scores(origin.scores))
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -134,7 +134,7 @@ class Sidecar(SaliencyModel):
         depth_quarter, depth_eighth, depth_top = self.depth_branch(cues)
         depth_top = self.depth_context(depth_top)
         photo = fast_layout(self.normalise(rgb))
-        half, quarter, eighth, *coarse = *self.detail(photo), *self._encode(photo, cues, depth_eighth, depth_top)
+        half, quarter, eighth, *coarse = self.detail(photo) + self._encode(photo, cues, depth_eighth, depth_top)
 
         x = self.semantics[0](coarse[0])
         if len(coarse) > 1:

@@ -98,7 +98,7 @@ def crowd(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> S
             scale = torch.where(in_row, fitting, torch.where(at_home, 0.85 * own.radius, usual) / cutouts.radius)
             layers.append(cutouts.pasted(centre, scale * size, variety * uniform(rgb, -0.25, 0.25)))
         if index:
-            layer = torch.where(alike | chance(rgb, 0.4), *layers)
+            layer = torch.where(alike | chance(rgb, 0.4), layers[0], layers[1])
         else:
             layer = torch.where(at_home, own.planes, layers[0])
         opacity = layer[:, 3:4] * (near > 0)

@@ -1,5 +1,7 @@
 """How much of each kind of sample goes into a batch."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -7,7 +9,11 @@ from . import camera, composites
 from .fields import chance, uniform
 from .relief import made_up_depth
 
-COMPOSITES = ((composites.crowd, 0.14), (composites.table, 0.06), (composites.empty, 0.03))
+COMPOSITES: tuple[tuple[Callable[..., composites.Scene], float], ...] = (
+    (composites.crowd, 0.14),
+    (composites.table, 0.06),
+    (composites.empty, 0.03),
+)
 # A photo is spoiled more often when real depth can stand in for it.
 REAL_DEPTH_WEIGHT = 3.0
 # The shares of plain samples with no depth and with another image's: where the depth is real, and where it is made up.
