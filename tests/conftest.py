@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from rgbd_sod.zoo.registry import ARCHITECTURES
 if "PYTEST_XDIST_WORKER" in os.environ:  # processes that share cores crawl if each starts a thread for every core
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -16,6 +16,7 @@ from rgbd_sod.training.trainer import Trainer
 
 data, folder = map(Path, sys.argv[1:])
 dist.init_process_group("gloo")
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def assert_ranks_agree(model):

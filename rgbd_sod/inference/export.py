@@ -69,6 +69,7 @@ def export_onnx(
             input_names=["rgb", "depth"],
             output_names=["logits"],
             dynamic_shapes=({0: batch}, {0: batch}),
+            dynamo=True,
             opset_version=OPSET,
             verbose=False,
         )

@@ -135,8 +135,8 @@ def load_model(config_path: Path, weights_path: Path) -> Any:
         config = saved_config
     try:
         origin = _origin_in(config)
-        # First without memory, in case the config names a gigantic network. A user's constructor may need values.
-        with suppress(*() if ARCHITECTURES[origin.architecture].backbone else (RuntimeError,)):
+        # First without memory, in case the config names a gigantic network. A few constructors need real values.
+        with suppress(RuntimeError):
             with torch.device("meta"):
                 outline = build(origin.architecture, origin.options, pretrained_backbone=False)
             check_fit(outline, state, weights_path.name)
