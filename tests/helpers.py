@@ -22,8 +22,8 @@ EXAMPLES = TESTS.parent / "examples"
 FIXTURES = TESTS / "fixtures"
 # Each architecture on its cheapest backbone, where it takes a cheaper one.
 SMALL = {
-    "rd3d_r50": {"backbone": "resnet18"},
-    "fga_vgg16": {"backbone": "resnet18"},
+    "rd3d_r50": {"backbone": "test_resnet"},
+    "fga_vgg16": {"backbone": "test_resnet"},
     "sidecar_dinov2s": {"backbone": "test_vit"},
     "sidecar_sam2": {"backbone": "test_vit"},
     "sidecar_mnv3": {"backbone": "mobilenetv3_small_050"},
@@ -64,7 +64,7 @@ def random_input(batch=2, height=32, width=32):
 def calibration_input(size):
     """Random images, the tests' scenes, and some that are dark or have no depth."""
     scenes = [torch.stack(x) for x in zip(*(rgbd_sod.preprocess(*scene(n)[:2], size) for n in range(3)), strict=True)]
-    rgb, depth = map(torch.cat, zip(random_input(7, size, size), scenes, strict=True))
+    rgb, depth = map(torch.cat, zip(random_input(5, size, size), scenes, strict=True))
     rgb[0], depth[1] = 0.05 * rgb[0], 0
     return rgb, depth
 

@@ -98,6 +98,7 @@ def test_images_in_subfolders_count(data):
             (data / folder / f"{name}.png").rename(data / folder / f"day2/{int(name) - 1}.png")
     assert sorted(sample.name for sample in find_samples(data)) == ["0", "4", "day2/0", "day2/1", "day2/2"]
     assert [sample.name for sample in find_samples(data, names=["RGB/day2/0.png"])] == ["day2/0"]
+    assert [sample.name for sample in find_samples(data, names=["0", "day2/1"])] == ["0", "day2/1"]
 
 
 def test_two_splits_are_not_taken_as_one(tmp_path):

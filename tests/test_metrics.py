@@ -88,6 +88,12 @@ def test_a_map_is_compared_at_its_masks_size(tmp_path):
     assert scores.max_f == 1 and 0 < scores.mae < 0.02 and scores.weighted_f is None
 
 
+def test_a_folder_of_masks_is_read_whole_whatever_they_are_called(tmp_path):
+    for name in ("a", "gas_mask", "colour_depth"):
+        save(tmp_path / f"truth/{name}.png", np.eye(8, dtype=bool))
+    assert evaluate_maps(tmp_path / "truth", tmp_path / "truth").count == 3
+
+
 def test_published_maps(shared):
     maps, masks = shared / "data/SOD-maps/DSS", shared / "data/SOD-maps/GT"
     scores = evaluate_maps(maps, masks)

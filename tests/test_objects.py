@@ -85,6 +85,6 @@ def test_the_command_writes_objects_and_applies_a_distance(run, saved, tmp_path,
     assert "--depth-unit" in run(*command)[2]
     for _ in range(2):
         assert run(*command, "--depth-unit=0.001", "--intrinsics", *INTRINSICS)[0] == 0
-    (found,) = json.loads((tmp_path / "out/a.json").read_text())
+    (found,) = json.loads((tmp_path / "out/a.json").read_text())["objects"]
     assert found["position"] == pytest.approx([-0.2, 0.1, 1], abs=0.004)
     assert np.array_equal(np.asarray(Image.open(tmp_path / "out/a.png")) > 0, NEAR)

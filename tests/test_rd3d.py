@@ -68,7 +68,7 @@ def test_a_folded_convolution_is_conv3d(slices, groups, kernel, stride):
 
 @pytest.mark.parametrize("training", [False, True])
 def test_the_whole_folded_network_is_conv3d(training):
-    model = small_model("rd3d_r50").double().train(training)
+    model = small_model("rd3d_r50", backbone="resnet18").double().train(training)
     inputs = [x.double() for x in random_input(2, 40, 33)]
     assert_same_values_and_gradients(model(*inputs), plain_rd3d(model, *inputs), list(model.parameters()))
 

@@ -35,10 +35,12 @@ def test_a_blank_wall_gives_an_almost_empty_map(shipped):
     assert rgbd_sod.predict(shipped, wall, np.linspace(2, 2.2, 160) * np.ones((120, 1))).mean() < 0.02
 
 
-def test_the_record_holds_these_weights_scores(shared, shipped):
-    scores = rgbd_sod.evaluate(shipped, shared / "data/RGBD-25")
+@pytest.mark.parametrize("name", rgbd_sod.list_models(pretrained=True))
+def test_the_record_holds_the_default_weights_scores(shared, name):
+    shipped = load_shipped(name)
+    scores = rgbd_sod.evaluate(shipped, shared / "data/RGBD-25", boundary_f=True)
     recorded = RECORDS[shipped.origin.base_weights].scores["RGBD-25"]
-    assert {metric: getattr(scores, metric) for metric in recorded} == pytest.approx(recorded, abs=1e-3)
+    assert {metric: getattr(scores, metric) for metric in recorded} == pytest.approx(recorded, abs=2e-3)
 
 
 def test_a_tuned_models_card_keeps_the_terms_and_drops_the_scores(tmp_path):

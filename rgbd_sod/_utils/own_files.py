@@ -12,7 +12,8 @@ from .atomic import replacing, write_bytes
 from .checks import listing
 
 SIGNATURE = "rgbd_sod"
-# Text formats have nowhere to sign, so a hidden file beside them lists their checksums.
+_JSON_START = json.dumps({"software": SIGNATURE}, indent=2).encode().removesuffix(b"\n}")
+# Tables have nowhere to sign, so a hidden file beside them lists their checksums.
 MANIFEST = ".rgbd_sod.json"
 
 
@@ -24,6 +25,8 @@ def is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(2**16)  # a colour profile may come first
         if path.suffix.lower() == ".png" and (not start or f"tEXtSoftware\0{SIGNATURE}".encode() in start):
+            return True
+        if start.startswith(_JSON_START):
             return True
         return zlib.crc32(start + file.read()) in _manifest(path.parent).get(path.name, ())
 
@@ -41,6 +44,10 @@ def write_picture(path: Path, picture: Image.Image) -> None:
     signed.add_text("Software", SIGNATURE)
     with replacing(path) as partial:
         picture.save(partial, "PNG", compress_level=1, pnginfo=signed)
+
+
+def write_json(path: Path, fields: Mapping[str, object]) -> None:
+    write_bytes(path, json.dumps({"software": SIGNATURE, **fields}, indent=2).encode() + b"\n")
 
 
 def write_texts(folder: Path, texts: Mapping[str, str]) -> None:

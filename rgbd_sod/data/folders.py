@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from .._utils.checks import PathLike, listing
-from .layout import Folders, Layout, found_layout, given_layout
+from .layout import Folders, Layout, find_masks, found_layout, given_layout
 from .names import Names, choose, read_names
 from .pairing import list_images, pair_files
 from .roles import is_split
@@ -49,25 +49,9 @@ def match_samples(layout: Layout, *, use_depth: bool, use_masks: bool) -> tuple[
     return samples, layout.faults + faults
 
 
-def find_masks(data: "PathLike | Folders") -> Layout:
-    """Find a data set's masks, or take `data` as a folder of nothing else. Scoring saved maps needs no photos."""
-    if isinstance(data, Folders):
-        if data.masks is None:
-            raise ValueError(f"{_describe(data)} has no folder of masks")
-        return given_layout(data)
-    entries = list_images(data)
-    layout = found_layout(data, use_depth=False)
-    masks = layout.roles["mask"]
-    if not masks or (len(masks) == len(entries) and all(entry.path.parent == Path(data) for entry in masks)):
-        if layout.roles["depth"] and any(entry.folders for entry in entries):
-            raise ValueError(f"{data} has no folder of masks (such as GT or masks)")
-        return Layout({"mask": entries, "photo": [], "depth": []})
-    return layout
-
-
 def find_maps(maps: PathLike, data: "PathLike | Folders", names: Names = None) -> dict[str, dict[str, Path]]:
     """Pair saved saliency maps with the masks of a data set, or with a folder of masks."""
-    rows, faults = pair_files({"mask": find_masks(data).roles["mask"], "map": list_images(maps)})
+    rows, faults = pair_files({"mask": find_masks(data), "map": list_images(maps)})
     faults = [replace(fault, cause=fault.cause.replace("no map", f"no map in {maps}")) for fault in faults]
     items = list(rows.items())
     kept = _sound([list(row.values()) for _, row in items], faults, read_names(names), _describe(data))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .._utils.checks import PathLike, listing
+from .._utils.own_files import is_ours
 from .decode import decode, is_measurement_file, stored_mode
 from .pairing import Entry, Owners, list_images
 from .pixels import is_grey
@@ -99,6 +100,23 @@ def found_layout(root: PathLike, use_depth: bool, skip: Path | None = None) -> L
     return layout
 
 
+def find_masks(data: "PathLike | Folders") -> list[Entry]:
+    """Find a data set's masks, or take `data` as a folder of nothing else. Scoring saved maps needs no photos."""
+    if isinstance(data, Folders):
+        masks = given_layout(data).roles["mask"]
+    else:
+        masks = list_images(data)
+        unnamed = [entry for entry in masks if role_of(entry.stem) not in ("mask", "depth")]
+        in_role_folders = any(_role_folder(entry.folders) is not None for entry in masks)
+        if in_role_folders or (0 < len(unnamed) < len(masks) and any(_is_photograph(e.path) for e in unnamed[:9])):
+            masks = found_layout(data, use_depth=False).roles["mask"]
+    if not masks:
+        raise ValueError(
+            f"{data.photos if isinstance(data, Folders) else data} has no folder of masks (such as GT or masks)"
+        )
+    return masks
+
+
 def _role_folder(folders: tuple[str, ...]) -> int | None:
     """The outermost folder with a role, but in "images/depth" the inner one."""
     roles = [*map(role_of_folder, folders), None]
@@ -127,6 +145,10 @@ def _is_photograph(path: Path) -> bool:
     return len(np.unique(few, axis=0)) > 32 and (few.max(1) < 8).mean() < 0.3
 
 
+def _may_be_input(entry: Entry) -> bool:
+    return bool(role_of(entry.stem) or _is_photograph(entry.path)) and not is_ours(entry.path)
+
+
 def _place_unrecognised(
     layout: Layout,
     entries: list[Entry],
@@ -146,7 +168,7 @@ def _place_unrecognised(
         )
         # Below loose photos, the same names may just be another day's.
         beside_roles = any(folders[:n] in role_homes for n in range(len(folders)))
-        if named_alike and (beside_roles or not any(role_of(e.stem) or _is_photograph(e.path) for e in members[:9])):
+        if named_alike and (beside_roles or not any(map(_may_be_input, members[:9]))):
             layout.roles["other"] += members
             suspects.append(root.joinpath(*folders))
         else:

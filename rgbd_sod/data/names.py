@@ -26,8 +26,10 @@ def read_names(names: Names) -> list[str] | None:
 
 
 def _inside_out(folders: Iterable[str]) -> list[str]:
-    """Innermost first. One role's folder stands for any other's, so that a line may name any of a sample's files."""
-    return ["*" if role_of_folder(folder) else composed(folder) for folder in folders if folder not in ("", ".")][::-1]
+    """Innermost first. The role's folder stands for any other role's, so a line may name any of a sample's files."""
+    names = [composed(folder) for folder in folders if folder not in ("", ".")][::-1]
+    role_folder = next((index for index, name in enumerate(names) if role_of_folder(name)), None)
+    return ["*" if index == role_folder else name for index, name in enumerate(names)]
 
 
 def choose(groups: Sequence[Sequence[Path]], wanted: list[str], where: str) -> set[int]:
@@ -52,7 +54,8 @@ def choose(groups: Sequence[Sequence[Path]], wanted: list[str], where: str) -> s
             shared = sum(takewhile(bool, map(str.__eq__, given, actual)))
             # A data set may have moved, so the paths need only agree up to its own folder.
             if shared >= min(len(given), given.index("*") + 2 if "*" in given else 1):
-                fits[shared].add(index)
+                # A bare name means the image in no subfolder, if there is one.
+                fits[shared if given else bool(role_of_folder(path.parent.name))].add(index)
         return fits[max(fits)] if fits else set()
 
     chosen: set[int] = set()

@@ -1,6 +1,5 @@
 """Write a picture for each of a user's photos, without ever touching an input."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 from PIL import Image
 from tqdm import tqdm
 
-from .._utils.own_files import is_ours, refuse_foreign, write_picture, write_texts
+from .._utils.own_files import is_ours, refuse_foreign, write_json, write_picture
 from .._utils.threads import core_count, map_ahead
 from ..data.decode import is_measurement_file
 from ..data.folders import match_samples
@@ -114,7 +113,7 @@ def write_pictures(
 ) -> tuple[list[Path], list[str]]:
     """Return the pictures written, and the error for each input that gave none."""
 
-    def write(job: tuple[Prediction | Exception, tuple[Sample, Path]]) -> "list[dict[str, Any]] | str":
+    def write(job: tuple[Prediction | Exception, tuple[Sample, Path]]) -> Path | str:
         result, (sample, target) = job
         if isinstance(result, Exception):
             return str(result)
@@ -123,17 +122,11 @@ def write_pictures(
         except ValueError as error:
             return f"{sample.depth or sample.photo}: {error}"
         write_picture(target, picture)
-        return objects
-
-    written, problems = [], []
-    results = predictor.results(((s.photo, s.depth) for s in targets), batch_size, stretch_depth=stretch_depth)
-    outcomes = map_ahead(write, zip(results, targets.items(), strict=True), ahead=min(core_count(), 4))
-    shown = tqdm(outcomes, "predicting", len(targets), unit="image", disable=len(targets) == 1)
-    for outcome, target in zip(shown, targets.values(), strict=True):
-        if isinstance(outcome, str):
-            problems.append(outcome)
-            continue
-        written.append(target)
         if draw.with_objects:
-            write_texts(target.parent, {f"{target.stem}.json": json.dumps(outcome, indent=2) + "\n"})
-    return written, problems
+            write_json(target.with_suffix(".json"), {"objects": objects})
+        return target
+
+    results = predictor.results(((s.photo, s.depth) for s in targets), batch_size, stretch_depth=stretch_depth)
+    jobs = map_ahead(write, zip(results, targets.items(), strict=True), ahead=min(core_count(), 4))
+    outcomes = list(tqdm(jobs, "predicting", len(targets), unit="image", disable=len(targets) == 1))
+    return [x for x in outcomes if isinstance(x, Path)], [x for x in outcomes if isinstance(x, str)]

@@ -5,17 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel
 
 from .base import SaliencyModel
-
-_WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel, AveragedModel)
 
 
 def unwrap(model: Any) -> Any:
     """Return the model inside DistributedDataParallel, AveragedModel or torch.compile."""
-    while isinstance(model, _WRAPPERS) or hasattr(model, "_orig_mod"):
-        model = model.module if isinstance(model, _WRAPPERS) else model._orig_mod
+    while hasattr(model, "_orig_mod") or (hasattr(model, "module") and not hasattr(model, "input_size")):
+        model = model._orig_mod if hasattr(model, "_orig_mod") else model.module
     if not isinstance(model, nn.Module) or not hasattr(model, "input_size"):
         raise ValueError(
             f"expected a model from create_model or a module with an input_size, got {type(model).__name__}"

@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from ..models.rd3d.folded import FoldedConv3d
+from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 Layer = nn.Linear | nn.Conv2d | nn.Conv3d
 
@@ -42,12 +41,9 @@ class LowRank(nn.Module):
 def add_adapters(root: nn.Module, rank_for: Callable[[str, Layer], int]) -> None:
     """Adapt each dense layer under `root` at the rank that `rank_for(name, layer)` gives; 0 leaves it as it is."""
     for name, layer in list(root.named_modules()):
-        # Any other subclass may be built differently, or have its weight read by its parent.
-        plain = (
-            type(layer) in (nn.Linear, nn.Conv2d, nn.Conv3d, FoldedConv3d)
-            and getattr(layer, "padding_mode", "zeros") == "zeros"
-        )
-        if name and isinstance(layer, Layer) and plain and getattr(layer, "groups", 1) == 1:
+        # Multi-head attention reads its output layer's weight without calling the layer.
+        plain = not isinstance(layer, NonDynamicallyQuantizableLinear) and getattr(layer, "groups", 1) == 1
+        if name and isinstance(layer, Layer) and plain and getattr(layer, "padding_mode", "zeros") == "zeros":
             rank = rank_for(name, layer)
             if 0 < rank < min(layer.weight.flatten(1).shape):
                 root.set_submodule(name, LowRank(layer, rank))

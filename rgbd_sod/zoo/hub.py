@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from huggingface_hub import HfApi, hf_hub_download
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id
 from torch import nn
 
@@ -21,7 +21,7 @@ def _reaching(address: str) -> Iterator[None]:
     """Turn a network failure into one line that gives the real reason."""
     try:
         yield
-    except (HfHubHTTPError, HFValidationError):
+    except (HfHubHTTPError, ValueError):
         raise
     except Exception as error:  # each major version of the client uses another HTTP library, with its own errors
         raise OSError(f"{address}: the Hub could not be reached ({error.__cause__ or error})") from error

@@ -54,6 +54,7 @@ def check_rebuilds(model: Any) -> None:
         raise ValueError(f"the options of {origin.architecture} can't be saved as JSON: {error}") from error
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         rebuilt = build(origin.architecture, options, pretrained_backbone=False).eval()
+        rebuilt.input_size = model.input_size
         size = _PROBE_SIZE if ARCHITECTURES[origin.architecture].backbone else model.input_size
         difference = misfits(rebuilt, model.state_dict()) or _other_layers(model, rebuilt)
         difference = difference or _other_output(snapshot(model).cpu(), rebuilt, size)

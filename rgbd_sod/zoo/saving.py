@@ -1,6 +1,7 @@
 """Whole, self-contained checkpoints: config.json, model.safetensors and README.md."""
 
 import json
+import warnings
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -126,6 +127,14 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
+def _outline(origin: Origin) -> nn.Module | None:
+    """The network with shapes but no memory; None if its constructor needs real values."""
+    with suppress(Exception), warnings.catch_warnings(), torch.device("meta"):
+        warnings.simplefilter("ignore")
+        return build(origin.architecture, origin.options, pretrained_backbone=False)
+    return None
+
+
 def load_model(config_path: Path, weights_path: Path) -> Any:
     config = read_config(config_path)
     state, saved_config = read_tensors(weights_path)
@@ -135,10 +144,7 @@ def load_model(config_path: Path, weights_path: Path) -> Any:
         config = saved_config
     try:
         origin = _origin_in(config)
-        # First without memory, in case the config names a gigantic network. A few constructors need real values.
-        with suppress(RuntimeError):
-            with torch.device("meta"):
-                outline = build(origin.architecture, origin.options, pretrained_backbone=False)
+        if (outline := _outline(origin)) is not None:  # in case the config names a gigantic network
             check_fit(outline, state, weights_path.name)
         model = build(origin.architecture, origin.options, pretrained_backbone=False)
     except (ValueError, TypeError) as error:
