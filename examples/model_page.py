@@ -35,11 +35,12 @@ def full_table():
             f"`{record.name}`",
             f"{record.parameters / 1e6:.1f}M",
             str(record.input_size),
-            *(f"{s['s_measure']:.3f} / {s['mae']:.3f} / {s['boundary_f']:.3f}" for s in record.scores.values()),
+            *(f"{scores['s_measure']:.3f} / {scores['mae']:.3f}" for scores in record.scores.values()),
+            f"{record.scores['DUTS-TE-500']['boundary_f']:.3f}",
         ]
         for record in default_records()
     ]
-    return markdown_table(["Model", "Parameters", "Input", *default_records()[0].scores], rows)
+    return markdown_table(["Model", "Parameters", "Input", *default_records()[0].scores, "Boundary F"], rows)
 
 
 def short_table():

@@ -78,4 +78,4 @@ def test_tensor_names_and_shapes_are_those_released(name):
     with torch.device("meta"):
         state = rgbd_sod.create_model(name, pretrained=False).state_dict()
     layout = sorted((key, list(value.shape)) for key, value in state.items())
-    assert zlib.crc32(json.dumps(layout).encode()) == LAYOUTS[name]
+    assert zlib.crc32(json.dumps(layout).encode()) == LAYOUTS.get(name)
