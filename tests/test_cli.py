@@ -16,7 +16,9 @@ def test_help_imports_nothing_heavy():
 
 
 def test_models(run):
-    assert {entry["architecture"] for entry in json.loads(run("models", "--json")[1])} == set(rgbd_sod.list_models(True))
+    assert {entry["architecture"] for entry in json.loads(run("models", "--json")[1])} == set(
+        rgbd_sod.list_models(True)
+    )
 
 
 @pytest.mark.parametrize("style, mode", [("soft", "L"), ("mask", "L"), ("cutout", "RGBA"), ("overlay", "RGB")])

@@ -8,7 +8,7 @@ import torch
 from helpers import load_shipped, random_input, write_data_set
 from packing import encode
 from recipes import PLANS
-from ship import ship
+from ship import TAG, ship
 from stage import Stage
 from workspace import Workspace
 
@@ -26,25 +26,24 @@ def test_codes_keep_nearly_all_of_a_change(bits, error, scale):
     assert (decode(codes, scales)[: change.numel()] - change.flatten()).norm() < error * change.norm()
 
 
-def test_every_default_tag_has_its_recipe():
-    for name in rgbd_sod.list_models(pretrained=True):
-        record = records.find_record(name)
-        assert (record.continues, record.input_size) == (PLANS[name].continues, PLANS[name].size)
+def test_the_plans_describe_the_weights_that_they_made():
+    made = {r.architecture: (r.continues, r.input_size) for r in rgbd_sod.weight_records() if r.tag == TAG}
+    assert made and made == {name: (PLANS[name].continues, PLANS[name].size) for name in made}
 
 
 @pytest.mark.parametrize("name", PLANS)
 def test_a_recipe_ships_the_weights_that_it_trained(name, tmp_path, monkeypatch):
-    load_shipped("sidecar_mnv3")
+    load_shipped("sidecar_sam2" if name == "sidecar_sam2" else "sidecar_mnv3")
     shutil.copytree(records.WEIGHTS_FOLDER, tmp_path / "weights")
     monkeypatch.setattr(records, "WEIGHTS_FOLDER", tmp_path / "weights")
     monkeypatch.setattr(records, "RECORDS_FILE", tmp_path / "weights/records.json")
     monkeypatch.setattr("ship.SCORED_SETS", ["DUTS-TR"])
     write_data_set(tmp_path / "DUTS-TR", 3, ("RGB", None, "GT"))
     write_data_set(tmp_path / "NLPR-train", 2, ("RGB", "depth", None))
-    # The teacher's masks are already there, but for one model of each kind.
-    if name not in ("sidecar_dinov2s", "sidecar_mnv3"):
+    # The teacher's masks are already there, but for one model.
+    if name not in ("sidecar_mnv3",):
         write_data_set(tmp_path / f"runs/nlpr_by_{PLANS[name].labels}", 2, (None, None, "0"))
-    plan = replace(PLANS[name], size=32, smaller_size=None, steps=2, batch_size=2, compile=False)
+    plan = replace(PLANS[name], size=32, training_sizes=(), steps=2, batch_size=2)
     stage = Stage(name, plan, Workspace(tmp_path, tmp_path / "runs"))
     stage.train()
     ship(stage)

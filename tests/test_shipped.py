@@ -59,12 +59,12 @@ def test_a_run_resumes_after_the_default_tag_has_moved(tmp_path):
         return rgbd_sod.train(load_shipped(name), data, tmp_path / folder, teacher=load_shipped(name), **settings)
 
     for folder in ("pinned", "moved"):
-        train("sidecar_mnv3.duts_nlpr", folder, 1)
-    with pytest.raises(FileExistsError, match=r"weights was sidecar_mnv3\.duts_nlpr,"):
-        train("sidecar_mnv3.duts_nlpr_v2", "moved", 2)
-    resumed = train("sidecar_mnv3", "moved", 2)
-    assert same_weights(resumed, train("sidecar_mnv3.duts_nlpr", "pinned", 2))
-    assert resumed.origin.base_weights == "sidecar_mnv3.duts_nlpr"
+        train("sidecar_dinov2s.duts_nlpr", folder, 1)
+    with pytest.raises(FileExistsError, match=r"weights was sidecar_dinov2s\.duts_nlpr,"):
+        train("sidecar_dinov2s.duts_nlpr_v2", "moved", 2)
+    resumed = train("sidecar_dinov2s", "moved", 2)
+    assert same_weights(resumed, train("sidecar_dinov2s.duts_nlpr", "pinned", 2))
+    assert resumed.origin.base_weights == "sidecar_dinov2s.duts_nlpr"
     assert not resumed.depth_tint and not rgbd_sod.create_model(f"local-dir:{tmp_path / 'moved'}").depth_tint
 
 

@@ -28,7 +28,7 @@ def weighted_loss(logits, target, weights):
 
 
 class Masks(nn.Module):
-    """Learn from the masks alone. `prepare` makes the arguments of `forward`, which is the part worth compiling."""
+    """Learn from the masks alone. `prepare` makes the arguments of `forward`."""
 
     def __init__(self, model):
         super().__init__()

@@ -1,6 +1,7 @@
 """The loop that trains shipped weights. Unlike `rgbd_sod.train`, it keeps its data on the device and distils."""
 
 import math
+import re
 import time
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,36 +35,35 @@ class Plan:
     backbone_lr: float
     spoil_share: float
     factor_lr: float = 0
-    smaller_size: int | None = None  # for every third step
+    training_sizes: tuple[int, ...] = ()  # in turn, if not `size`
+    frozen: str = "$"  # matches the names of parameters that don't learn
+    duts_every: int = 1
     nlpr_share: float = 0.17
     soft: float = 0
     features: float = 0
     eight_bits_up_to: int = 30_000
-    compile: bool = False  # on a GPU
 
 
 class Stage:
     def __init__(self, name, plan, space):
         torch.manual_seed(0)
-        torch.backends.cudnn.benchmark = True
         self.plan, self.space, self.device = plan, space, choose_device()
         self.model = model = rgbd_sod.create_model(name, pretrained="backbone", input_size=plan.size)
         self.record = new_record(model, plan)
         self.pretrained = {key: value.clone() for key, value in pretrained_state(model).items()}
         model.to(self.device)
         for key, parameter in model.named_parameters():
-            frozen = "pos_embed" in key or "cls_token" in key or key.startswith("sidecar.")
-            parameter.requires_grad_(not frozen)
+            parameter.requires_grad_(not re.match(f"{plan.frozen}|.*(pos_embed|cls_token)", key))
         if self.record.continues_in:
             self.lesson = Outlines(model)
         else:
             self.lesson = Distilled(model, plan.soft, plan.features) if plan.soft or plan.features else Masks(model)
         self.lesson.to(self.device)
-        self.loss = torch.compile(self.lesson) if plan.compile and self.device.type == "cuda" else self.lesson
+        self.sizes = plan.training_sizes or (plan.size,)
 
     @cached_property
     def duts(self):
-        return in_memory(self.space.duts, self.plan.size, self.device)
+        return in_memory(self.space.duts[:: self.plan.duts_every], max(self.sizes), self.device)
 
     def autocast(self):
         return torch.autocast(self.device.type, torch.bfloat16, enabled=native_precision(self.device) == "bf16")
@@ -106,12 +106,12 @@ class Stage:
         torch.manual_seed(step)
         duts, real = (data[torch.randint(len(data), (count,), device=self.device)] for data in (self.duts, nlpr))
         exact = torch.rand(count, 1, 1, 1, device=self.device) > plan.nlpr_share
-        size = plan.smaller_size if plan.smaller_size and step % 3 == 2 else plan.size
+        size = self.sizes[step % len(self.sizes)]
         return *robust_mix(*augmented(torch.where(exact, duts, real), size), plan.spoil_share), exact
 
     def learn(self, batch, progress):
         with self.autocast():
-            loss = self.loss(*self.lesson.prepare(*batch))
+            loss = self.lesson(*self.lesson.prepare(*batch))
         loss.backward()
         self.changes.pass_gradients()
         learning = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
@@ -127,7 +127,7 @@ class Stage:
 
     def train(self, seconds=None):
         self.begin()
-        nlpr = in_memory(self.space.nlpr(self.plan.labels)[0], self.plan.size, self.device)
+        nlpr = in_memory(self.space.nlpr(self.plan.labels)[0], max(self.sizes), self.device)
         path, step, elapsed, losses = self.space.runs / f"{self.record.name}.pt", 0, 0, []
         factors = torch.nn.ParameterList(self.optimizer.param_groups[0]["params"])
         parts = {"lesson": self.lesson, "factors": factors, "optimizer": self.optimizer}
