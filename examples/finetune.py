@@ -14,7 +14,7 @@ for module in model.modules():
         module.eval()  # small batches would spoil the norms' statistics, in the decoder too
 dataset = rgbd_sod.SaliencyDataset(data, size=model.input_size, augment=True)
 loader = torch.utils.data.DataLoader(dataset, batch_size=4, shuffle=True)
-optimizer = torch.optim.AdamW(model.parameters(), lr=5e-6)
+optimizer = torch.optim.AdamW(model.parameters(), lr=2e-6)
 
 for epoch in range(3):
     for rgb, depth, mask in loader:

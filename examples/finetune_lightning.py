@@ -31,7 +31,7 @@ class Saliency(lightning.LightningModule):
         self.metrics.reset()
 
     def configure_optimizers(self):
-        return torch.optim.AdamW(self.parameters(), lr=5e-6)
+        return torch.optim.AdamW(self.parameters(), lr=2e-6)
 
 
 if __name__ == "__main__":

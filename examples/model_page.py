@@ -14,7 +14,7 @@ from rgbd_sod.zoo.records import find_record
 ROOT = Path(__file__).parent.parent
 PURPOSES = {
     "sidecar_sam2": "The best mask",
-    "sidecar_dinov2s": "Nearly as good, and faster",
+    "sidecar_dinov2s": "Softer edges, faster",
     "sidecar_mnv3": "Camera rate",
     "rd3d_r50": "[RD3D](docs/rd3d.md) (Chen et al.)",
     "fga_vgg16": "[FGA](docs/fga.md) (Zhang et al.)",

@@ -103,7 +103,7 @@ def test_trained_norms_keep_their_statistics_and_new_ones_learn_them(saved, data
     for name, model in ("trained", trained), ("new", new):
         rgbd_sod.train(model, data, tmp_path / name, **QUICK)
     assert all(map(torch.equal, trained.buffers(), before.buffers())) and new.body[1].running_mean.any()
-    assert 0 < (trained.head.weight - before.head.weight).abs().max() < 2e-4
+    assert 0 < (trained.head.weight - before.head.weight).abs().max() < 1e-5
 
 
 @pytest.mark.parametrize("helps", [True, False])

@@ -15,6 +15,8 @@ from .losses import LOSSES
 FITTED = ("lr", "backbone_lr", "frozen_norms")
 # For the layers outside the backbone, and inside. Faster rates make a trained model forget more than it learns.
 RATES_IF_TRAINED, RATES_IF_NEW = (2e-5, 4e-6), (1e-3, 1e-4)
+# Fewer images than this teach less and are memorised sooner, so a trained model's rates fall in proportion.
+ENOUGH_IMAGES = 100
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,8 @@ class Recipe:
                 kind = "number" if float in kinds else "whole number"
                 raise ValueError(f"{name}={value!r} is not valid; it must be a {kind} from {least}")
 
-    def fitted(self, model: Any, earlier: dict[str, Any]) -> "Recipe":
-        """Fill in what was left open: as in the `earlier` run if there is one, else to suit the model."""
+    def fitted(self, model: Any, images: int, earlier: dict[str, Any]) -> "Recipe":
+        """Fill in what was left open: as in the `earlier` run if there is one, else to suit the model and data."""
 
         def has_statistics(part: nn.Module) -> bool:
             norms = [m for m in part.modules() if isinstance(m, _BatchNorm) and m.running_mean is not None]
@@ -71,7 +73,8 @@ class Recipe:
 
         # A few small batches would spoil statistics that many large ones have settled.
         norms = "all" if has_statistics(model) else "backbone" if has_statistics(backbone_of(model)) else "none"
-        rates = RATES_IF_TRAINED if model.origin.fingerprint else RATES_IF_NEW
+        rates = [rate * min(1, images / ENOUGH_IMAGES) for rate in RATES_IF_TRAINED]
+        rates = rates if model.origin.fingerprint else list(RATES_IF_NEW)
         values: dict[str, Any] = dict(zip(FITTED, (*rates, norms), strict=True)) | earlier
         return replace(self, **{name: values[name] for name in FITTED if getattr(self, name) is None})
 

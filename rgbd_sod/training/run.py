@@ -91,7 +91,7 @@ def train(
         rank, world = rank_and_world()
         together(lambda: stack.enter_context(locked(folder)) if rank == 0 else None)
         header = together(lambda: read_header(folder))[0]
-        recipe = recipe.fitted(given, header.get("identity", {}))
+        recipe = recipe.fitted(given, len(source), header.get("identity", {}))
         identity = run_identity(given, recipe, source, world, teacher=teacher, loss=loss, transform=transform)
         if header:
             identity = resuming.check_same_run(folder, header, identity)
