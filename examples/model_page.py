@@ -29,6 +29,11 @@ def milliseconds(record):
     return f"{record.milliseconds:.0f} ms" if record.milliseconds else ""
 
 
+def boundary_f(record):
+    value = record.scores["DUTS-TE-500"].get("boundary_f")
+    return "not measured" if value is None else f"{value:.3f}"
+
+
 def full_table():
     rows = [
         [
@@ -36,7 +41,7 @@ def full_table():
             f"{record.parameters / 1e6:.1f}M",
             str(record.input_size),
             *(f"{scores['s_measure']:.3f} / {scores['mae']:.3f}" for scores in record.scores.values()),
-            f"{record.scores['DUTS-TE-500']['boundary_f']:.3f}",
+            boundary_f(record),
         ]
         for record in default_records()
     ]
@@ -49,7 +54,7 @@ def short_table():
             f"`{record.architecture}`",
             PURPOSES[record.architecture],
             *(f"{scores['s_measure']:.3f}" for scores in record.scores.values()),
-            f"{record.scores['DUTS-TE-500']['boundary_f']:.3f}",
+            boundary_f(record),
             milliseconds(record),
         ]
         for record in default_records()

@@ -11,7 +11,8 @@ from rgbd_sod import Predictor, evaluate, export_onnx, list_models, predict, tra
 
 @pytest.mark.parametrize("name", list_models())
 def test_the_file_matches_pytorch(name, tmp_path):
-    model = small_model(name).train()
+    # FGA's last two paths only repeat its layers, and would double the time.
+    model = small_model(name, **({"holistic": False, "bottom_up": False} if name == "fga_vgg16" else {})).train()
     path = export_onnx(model, tmp_path / "model.onnx", size=50)
     assert model.training and list(tmp_path.iterdir()) == [path]
     assert str(TESTS.parent).encode() not in path.read_bytes()

@@ -1,4 +1,4 @@
-"""Print what default fine-tuning gains from more and more images of a new kind: dark scenes with lamps in them."""
+"""Print what default fine-tuning gains from more and more images of a new kind: dark, with holes in 8-bit depth."""
 
 import argparse
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from robustness import darken, with_lamps
+from robustness import cut_holes, darken, eight_bit
 
 import rgbd_sod
 from rgbd_sod.data.folders import find_samples
@@ -23,9 +23,11 @@ arguments, rng = parser.parse_args(), np.random.default_rng(0)
 with tempfile.TemporaryDirectory() as folder:
     found, samples = find_samples(arguments.data), []
     for index in rng.permutation(len(found))[: TEST_IMAGES + max(arguments.counts)]:
-        sample, photo = found[index], Path(folder, f"{index}.bmp")
-        Image.fromarray(with_lamps(darken(rgbd_sod.read_pair(sample.photo).photo, rng), rng)).save(photo)
-        samples.append(Sample(sample.name, photo, sample.depth, sample.mask))
+        sample, photo, depth = found[index], Path(folder, f"{index}.bmp"), Path(folder, f"{index}_depth.bmp")
+        pair = rgbd_sod.read_pair(sample.photo, sample.depth)
+        Image.fromarray(darken(pair.photo, rng)).save(photo)
+        Image.fromarray(eight_bit(cut_holes(pair.depth, rng), 1, 255)).save(depth)
+        samples.append(Sample(sample.name, photo, depth, sample.mask))
     for count in [0, *arguments.counts]:
         model = rgbd_sod.create_model(arguments.model)
         if count:
