@@ -60,7 +60,8 @@ def test_the_benchmarks_emulation_rounds_as_bfloat16_does(name):
 
 @pytest.mark.parametrize("name", ["rd3d_r50", "sidecar_mnv3", "sidecar_sam2"])
 def test_fusing_leaves_no_norm(name):
-    assert not any(isinstance(m, nn.BatchNorm2d) for m in fuse(small_model(name)).modules())
+    model = small_model(name, **({"backbone": "resnet18"} if name == "rd3d_r50" else {}))
+    assert not any(isinstance(m, nn.BatchNorm2d) for m in fuse(model).modules())
 
 
 @pytest.mark.parametrize("batch_size", [None, 3])
