@@ -4,6 +4,7 @@ Use an idle Linux or macOS machine. Each row runs in a process of its own, so th
 """
 
 import argparse
+import math
 import multiprocessing
 import resource
 import subprocess
@@ -136,7 +137,10 @@ def main(arguments, folder):
         scores = {arguments.peer.stem: peer_scores} | {
             f"`{n}`": [ours[n][s] for s in SCORED_SETS] for n in arguments.models
         }
-        rows = [[name, *(f"{s['s_measure']:.3f} / {s['boundary_f']:.3f}" for s in row)] for name, row in scores.items()]
+        rows = [
+            [name, *(f"{s['s_measure']:.3f} / {s.get('boundary_f', math.nan):.3f}" for s in row)]
+            for name, row in scores.items()
+        ]
         print(markdown_table(["S-measure / boundary F", *SCORED_SETS], rows))
 
 
