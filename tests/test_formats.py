@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from helpers import FIXTURES, scene
+from helpers import FIXTURES, scene, small_model
 
 import rgbd_sod
 from rgbd_sod._utils.tensor_files import read_tensors, write_tensors
@@ -15,13 +15,13 @@ from rgbd_sod._utils.tensor_files import read_tensors, write_tensors
 LAYOUTS = {
     "fga_vgg16": 3348658924,
     "rd3d_r50": 3170814420,
-    "sidecar_dinov2s": 2273804525,
-    "sidecar_mnv3": 2066046373,
-    "sidecar_sam2": 1546437371,
+    "sidecar_dinov2s": 921058300,
+    "sidecar_mnv3": 3646083766,
+    "sidecar_sam2": 3326456888,
 }
 
 
-@pytest.fixture(params=[1, 2, 3])
+@pytest.fixture(params=[1, 2, 3, 4])
 def version(request):
     return request.param
 
@@ -50,11 +50,21 @@ def test_a_sidecar_keeps_the_options_that_it_was_trained_with(released, version)
     saved_again = rgbd_sod.create_model(f"local-dir:{rgbd_sod.save_model(model, released / 'model')}")
     assert model.depth_tint == saved_again.depth_tint == (version > 1)
     assert model.robust_input == saved_again.robust_input == (version > 2)
+    assert model.depth_extremes == saved_again.depth_extremes == (version > 3)
     assert not (released / "model/README.generated.md").exists()
 
 
+def test_sam_keeps_the_cues_that_it_was_trained_with(tmp_path):
+    path = rgbd_sod.save_model(small_model("sidecar_sam2", depth_extremes=False), tmp_path) / "config.json"
+    config = json.loads(path.read_text())
+    del config["options"]["depth_extremes"]
+    path.write_text(json.dumps(config | {"format_version": 3}))
+    assert not rgbd_sod.create_model(f"local-dir:{tmp_path}").sidecar.depth_extremes
+
+
 def test_a_released_run_resumes(released):
-    assert torch.allclose(resume(released).head.weight, torch.tensor(np.load(released / "head.npy")), atol=1e-4)
+    for model in resume(released), rgbd_sod.create_model(f"local-dir:{released / 'run'}"):
+        assert torch.allclose(model.head.weight, torch.tensor(np.load(released / "head.npy")), atol=1e-4)
 
 
 def test_a_released_run_can_be_made_longer_but_not_given_other_data(released):

@@ -10,7 +10,7 @@ from rgbd_sod._utils.atomic import write_bytes
 from rgbd_sod.zoo import records
 from rgbd_sod.zoo.backbones import COMMITS
 
-TAG = "duts_nlpr_v3"
+TAG = "duts_nlpr_v4"
 SCORED_SETS = ("DUTS-TE-500", "NLPR-test", "RGBD-25", "RGBD-val")
 RECORDED = ("s_measure", "max_f", "weighted_f", "max_e", "mae", "boundary_f")
 TRAINING_DATA = (

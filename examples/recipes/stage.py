@@ -19,7 +19,7 @@ from rgbd_sod.inference.torch_engine import native_precision
 from rgbd_sod.training.scenes import robust_mix
 from rgbd_sod.zoo.shipped import base_state, pretrained_state
 
-WARM_UNTIL, ROUND_AT = 0.03, 0.95
+WARM_UNTIL, DECAY_FROM, ROUND_AT = 0.02, 0.2, 0.97
 SAVE_EVERY, LOG_EVERY = 120, 100
 
 
@@ -37,6 +37,7 @@ class Plan:
     factor_lr: float = 0
     training_sizes: tuple[int, ...] = ()  # in turn, if not `size`
     frozen: str = "$"  # matches the names of parameters that don't learn
+    starts_as: str = ""  # weights for the parts that learn, if not the base's
     duts_every: int = 1
     nlpr_share: float = 0.17
     soft: float = 0
@@ -75,6 +76,10 @@ class Stage:
         for key, value in base.items():  # a layer that has gained inputs starts with zeros for them
             state[key].zero_()[tuple(map(slice, value.shape))] = value
         base = {key: value.to(self.device) for key, value in base.items() if value.shape == state[key].shape}
+        if plan.starts_as:
+            for key, value in rgbd_sod.create_model(plan.starts_as).state_dict().items():
+                if not re.match(plan.frozen, key):
+                    state[key].copy_(value)
         for key, value in state.items():
             if key.endswith(".alpha") and not value:  # at exactly 0, nothing behind it gets a gradient
                 value.fill_(0.02)
@@ -117,7 +122,7 @@ class Stage:
         learning = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         # The fused optimiser skips a step that is flagged so, and nothing has to wait for the GPU.
         self.optimizer.found_inf = (~torch.nn.utils.clip_grad_norm_(learning, 1.0).isfinite()).float()
-        rate = min(1, 0.02 + progress / WARM_UNTIL) * (0.01 + 0.99 * (1 + math.cos(math.pi * progress)) / 2)
+        rate = min(1, 0.02 + progress / WARM_UNTIL, 0.01 + (1 - progress) / (1 - DECAY_FROM))
         for group in self.optimizer.param_groups:
             group["lr"] = 0.0 if group["coded"] and self.changes.coded else group["full"] * rate
         self.optimizer.step()

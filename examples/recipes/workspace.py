@@ -1,8 +1,12 @@
 """The recipes' data: its splits, NLPR's model-labelled masks, and batches drawn from memory."""
 
+from itertools import chain
+
 import numpy as np
 import torch
+import torch.nn.functional as F
 from consensus import Consensus
+from PIL import Image
 
 import rgbd_sod
 from rgbd_sod._utils.processes import choose_device
@@ -18,16 +22,21 @@ def split(samples, every):
     return [sample for index, sample in enumerate(samples) if index % every], samples[::every]
 
 
-class BothWays:
-    """A teacher that averages its maps for a pair and for that pair's mirror image."""
+class Redrawn:
+    """A teacher that has `sidecar_sam2` draw the objects that the consensus chose."""
 
-    def __init__(self, name):
-        self.predictor = rgbd_sod.Predictor(rgbd_sod.create_model(name), device=choose_device(), precision="fp32")
+    def __init__(self, samples):
+        self.device, self.masks = choose_device(), {sample.photo: sample.mask for sample in samples}
+        self.model = rgbd_sod.create_model("sidecar_sam2.duts_nlpr_v3").to(self.device)
 
+    @torch.no_grad()
     def stream(self, pairs, stretch_depth):
-        read = (rgbd_sod.read_pair(*pair, stretch_depth=stretch_depth) for pair in pairs)
-        maps = self.predictor.stream((pair.photo[:, ::way], pair.depth[:, ::way]) for pair in read for way in (1, -1))
-        return ((saliency + next(maps)[:, ::-1]) / 2 for saliency in maps)
+        for photo, depth in pairs:
+            grey = Image.open(self.masks[photo])
+            chosen = torch.tensor(np.array(grey) / 255).float()[None].logit(eps=1e-3)
+            inputs = *rgbd_sod.preprocess(photo, depth, size=self.model.input_size), chosen
+            logits = self.model.draw(*(planes[None].to(self.device) for planes in inputs))
+            yield F.interpolate(logits, grey.size[::-1], mode="bilinear")[0, 0].sigmoid().cpu().numpy()
 
 
 class Workspace:
@@ -36,11 +45,11 @@ class Workspace:
         self.duts, self.duts_validation = split(find_samples(data / "DUTS-TR"), every=35)
 
     def nlpr(self, labels):
-        """NLPR's training and validation splits, with masks from "consensus" or from the model of that name."""
+        """NLPR's training and validation splits, with masks from "consensus" or from "sidecar_sam2"."""
         samples = find_samples(self.data / "NLPR-train", masks="ignored")
         samples = with_mask_paths(samples, self.runs / f"nlpr_by_{labels}")
         if not all(sample.mask.exists() for sample in samples):
-            teacher = Consensus() if labels == "consensus" else BothWays(f"{labels}.duts_nlpr_v3")
+            teacher = Consensus() if labels == "consensus" else Redrawn(chain(*self.nlpr("consensus")))
             write_missing_masks(teacher, samples, stretch_depth=False, progress=False)
         return split(samples, every=7)
 

@@ -17,7 +17,7 @@ from ..zoo.migrations import migrate
 from ..zoo.provenance import Origin
 from .trainer import Trainer
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 STATE, LOG = "training_state.safetensors", "log.jsonl"
 
 
@@ -40,11 +40,8 @@ def read_header(folder: Path) -> dict[str, Any]:
     _, header = read_tensors(folder / STATE, header_only=True)
     check_version(header, FORMAT_VERSION, folder / STATE)
     version = header["format_version"]
-    return (
-        {"began_in": version, "origin": None, "best": None}
-        | header
-        | {"identity": migrate(header["identity"], version)}
-    )
+    migrated = {key: migrate(header[key], version) for key in ("identity", "origin") if header.get(key)}
+    return {"began_in": version, "origin": None, "best": None} | header | migrated
 
 
 def early_data_identity(samples: list[Sample]) -> str:

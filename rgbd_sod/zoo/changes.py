@@ -3,7 +3,7 @@
 The base is the pretrained networks, an earlier tag, or both. Each tensor of the model is one of:
 - absent: the base's own;
 - stored whole, as `KEY`;
-- stored as `KEY:change`, which is added to the base's, or to zero;
+- stored as `KEY:change`, which is added to the base's, or to zero if the base has none of that shape;
 - stored as `KEY:up` (rank, outputs) and `KEY:down` (rank, inputs), whose product is added likewise.
 
 A change or factor is floats, or else 4-bit or 8-bit codes in blocks, with a scale for each block in `:scales`.
@@ -61,4 +61,4 @@ def apply_changes(state: dict[str, Tensor], base: str, path: Path) -> None:
         else:
             change = matrix(f"{key}:change", outputs, prod(rest))
         change = change.view(outputs, *rest)
-        state[key] = state[key].add_(change) if key in state else change
+        state[key] = state[key].add_(change) if key in state and state[key].shape == change.shape else change

@@ -21,7 +21,7 @@ from .provenance import Origin, current_origin
 from .rebuilding import check_fit, check_rebuilds, load_strictly
 from .registry import ARCHITECTURES, build
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 # Where the card goes once the user has edited README.md.
 SPARE_CARD = "README.generated.md"

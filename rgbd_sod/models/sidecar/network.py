@@ -92,12 +92,14 @@ class Sidecar(SaliencyModel):
         depth_tint: bool = True,
         robust_input: bool = True,
         early_depth: bool = True,
+        depth_extremes: bool = True,
     ) -> None:
         super().__init__(input_size=256)
         check_whole("width", width, 8, 512)
-        for option, value in ("depth_tint", depth_tint), ("robust_input", robust_input), ("early_depth", early_depth):
-            check_choice(option, value, (True, False))
         self.depth_tint, self.robust_input = depth_tint, robust_input
+        self.early_depth, self.depth_extremes = early_depth, depth_extremes
+        for option in "depth_tint", "robust_input", "early_depth", "depth_extremes":
+            check_choice(option, getattr(self, option), (True, False))
         self.normalise = Normalise(network)
         if isinstance(network, VisionTransformer):
             self.backbone = transformer = ViTFeatures(network)
@@ -110,7 +112,7 @@ class Sidecar(SaliencyModel):
         # Patches are too coarse for edges, so a few convolutions supply the fine levels that a backbone lacks.
         self.detail = Pyramid(3, FINE_WIDTHS[:missing])
         widths = [*FINE_WIDTHS[:missing], *widths]
-        fine, coarse, cue_count = widths[:3], widths[3:], 4 if robust_input else 3
+        fine, coarse, cue_count = widths[:3], widths[3:], 3 + robust_input + depth_extremes
         self.depth_entry = zero_conv(entrance[0] + cue_count, entrance[1]) if early_depth else None
         self.semantics = nn.ModuleList(conv_block(channels, width, kernel=1) for channels in coarse)
         self.depth_branch = Pyramid(cue_count, DEPTH_WIDTHS)
@@ -128,7 +130,7 @@ class Sidecar(SaliencyModel):
     def outputs(self, rgb: Tensor, depth: Tensor, side_outputs: bool) -> list[Tensor]:
         given = rgb
         rgb, depth = resized((rgb, depth), 16)
-        cues = depth_cues(depth, self.robust_input)
+        cues = depth_cues(depth, self.robust_input, self.depth_extremes)
         rgb, darkness = relight(rgb, cues, self.depth_tint, self.robust_input)
         cues = fast_layout(cues)
         depth_quarter, depth_eighth, depth_top = self.depth_branch(cues)

@@ -4,11 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .cues import blur, enlarge, mean
-
-
-def _ramp(x: Tensor, zero_at: float, one_at: float) -> Tensor:
-    return ((x - zero_at) / (one_at - zero_at)).clamp(0, 1)
+from .cues import blur, enlarge, mean, ramp
 
 
 def relight(rgb: Tensor, cues: Tensor, tint: bool, robust: bool) -> tuple[Tensor, Tensor]:
@@ -23,12 +19,12 @@ def relight(rgb: Tensor, cues: Tensor, tint: bool, robust: bool) -> tuple[Tensor
     patches = F.avg_pool2d(small, 4).amax(1, keepdim=True)
     if robust:
         level = mean(torch.minimum(patches, mean(patches) + 0.02))
-        lit_share = mean(_ramp(patches - level, 0.04, 0.1))
-        darkness = _ramp(lit_share, 0.14, 0.07) * _ramp(level, 0.32, 0.25)
-        unlit = _ramp(small.amax(1, keepdim=True) - level, 0.16, 0.08)
+        lit_share = mean(ramp(patches - level, 0.04, 0.1))
+        darkness = ramp(lit_share, 0.14, 0.07) * ramp(level, 0.32, 0.25)
+        unlit = ramp(small.amax(1, keepdim=True) - level, 0.16, 0.08)
         small = (small - mean(small * unlit) / (mean(unlit) + 1e-4)) * unlit
     else:
-        darkness, unlit = _ramp(patches.amax((2, 3), keepdim=True), 0.2, 0.1), torch.ones_like(small[:, :1])
+        darkness, unlit = ramp(patches.amax((2, 3), keepdim=True), 0.2, 0.1), torch.ones_like(small[:, :1])
         small = small - mean(small)
     # Noise hides colour sooner than brightness, so colour is averaged over a wider patch.
     brightness = small.mean(1, keepdim=True)

@@ -14,6 +14,7 @@ from .sam import FINE_WIDTH, Sam2
 # At 448 the encoder's windows tile the image without padding, and the sidecar sees its own 320.
 INPUT_SIZE, SIDECAR_SCALE = 448, 320 / 448
 SUREST_LOGIT = 8.0
+CUES = 4  # the depth cues that show edges
 
 
 def soft_box(logits: Tensor) -> Tensor:
@@ -38,7 +39,7 @@ class EdgeNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.at_half = nn.Sequential(*_convolve(3 * 4 + 4 + 2, 32))
+        self.at_half = nn.Sequential(*_convolve(3 * 4 + CUES + 2, 32))
         self.down = nn.Sequential(*_convolve(32, FINE_WIDTH, stride=2))
         self.at_quarter = nn.Sequential(*_convolve(2 * FINE_WIDTH, 48), *_convolve(48, 32))
         self.up = nn.Sequential(*_convolve(32, 32))
@@ -51,13 +52,14 @@ class EdgeNet(nn.Module):
 
 
 class SidecarSam2(SaliencyModel):
-    """`network` and `width` are the sidecar's."""
+    """`network` and the options are the sidecar's."""
 
     pretrained_parts = ("sidecar.backbone", "sam")
 
-    def __init__(self, network: nn.Module, *, width: int = 96) -> None:
+    def __init__(self, network: nn.Module, *, width: int = 96, depth_extremes: bool = True) -> None:
         super().__init__(input_size=INPUT_SIZE)
-        self.sidecar, self.sam, self.edges = Sidecar(network, width=width), Sam2(), EdgeNet()
+        self.sidecar = Sidecar(network, width=width, depth_extremes=depth_extremes)
+        self.sam, self.edges = Sam2(), EdgeNet()
         self.normalise = Normalise(self.sam.encoder)
 
     @property
@@ -74,13 +76,13 @@ class SidecarSam2(SaliencyModel):
 
     def draw(self, rgb: Tensor, depth: Tensor, chosen: Tensor) -> Tensor:
         """Return sharp logits for the objects in the logits `chosen`. The sides must be multiples of 32."""
-        cues = depth_cues(depth, robust=True)
+        cues = depth_cues(depth, robust=True, extremes=self.sidecar.depth_extremes)
         photo = self.normalise(relight(rgb, cues, tint=True, robust=True)[0])
         chosen = resize_like(chosen.to(rgb.dtype), cues)
         rough = F.avg_pool2d(chosen, 2).clamp(-SUREST_LOGIT, SUREST_LOGIT)
         drawn, features = self.sam(fast_layout(photo), soft_box(rough), rough)
         drawn = resize_like(drawn.to(rgb.dtype), cues)
-        correction = self.edges(photo, cues, torch.cat([chosen, drawn], dim=1), features)
+        correction = self.edges(photo, cues[:, :CUES], torch.cat([chosen, drawn], dim=1), features)
         return resize_like(chosen / 2 + drawn, rgb) + correction
 
     def early_layers(self, count: int) -> list[nn.Module]:

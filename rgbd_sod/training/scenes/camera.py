@@ -82,13 +82,13 @@ def spoil(rgb: Tensor, mask: Tensor) -> Tensor:
 def _darken(rgb: Tensor) -> Tensor:
     """Under-expose with sensor noise that is clipped at black, then averaged by the resize."""
     black, before_clipping = uniform(rgb, 0, 0.2) * chance(rgb, 0.35), chance(rgb, 0.5)
-    gain = torch.where(chance(rgb, 0.85), log_uniform(rgb, 0.018, 0.07), log_uniform(rgb, 0.07, 0.3))
-    signal, noise = rgb * gain + black * before_clipping, uniform(rgb, 2, 10) / 255
+    gain = torch.where(chance(rgb, 0.85), log_uniform(rgb, 0.015, 0.05), log_uniform(rgb, 0.05, 0.3))
+    signal, noise = rgb * gain + black * before_clipping, (11 - 9 * uniform(rgb, 0, 1) ** 1.5) / 255
     z = signal / noise
     unclipped = torch.special.ndtr(z)
     clipped_mean = signal * unclipped + noise * torch.exp(-z * z / 2) / math.sqrt(2 * math.pi)
     # A smaller input averages more of a camera's 640 pixels.
-    left_over = noise * unclipped**0.7 * (rgb.shape[3] / 640 * uniform(rgb, 0.6, 1.3)).clamp(max=1)
+    left_over = noise * unclipped**0.7 * (rgb.shape[3] / 640 * uniform(rgb, 0.7, 1.5)).clamp(max=1)
     dark = clipped_mean + left_over * torch.randn_like(rgb) + black * ~before_clipping
     return (torch.maximum(dark, _lights(rgb)) * 255).round() / 255
 

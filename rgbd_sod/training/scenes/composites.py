@@ -68,7 +68,7 @@ def crowd(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> S
     own, other, (_, y) = Cutouts(rgb, mask), Cutouts(other_rgb, other_mask), axes(rgb)
     at_home, on_photo = chance(rgb, 0.25), chance(rgb, 0.5)
     photo = torch.where(at_home, rgb, torch.where(on_photo, other_rgb, bare_surface(other_rgb, other_mask)))
-    shaped = chance(rgb, 0.85)  # the rest are flat cards before a flat wall
+    shaped = chance(rgb, 0.75)  # the rest are flat cards before a flat wall
     ground = backdrop(photo) * uniform(rgb, -0.03, 0.55).clamp(min=0) * shaped
     depth = ground + (y - uniform(rgb, -1, 0.5)).clamp(min=0) * uniform(rgb, 0.2, 0.65) * chance(rgb, 0.35)
     depth = torch.lerp(depth, uniform(rgb, 0.1, 0.6), other_mask * (on_photo & ~at_home & chance(rgb, 0.5)))

@@ -10,14 +10,14 @@ from .fields import chance, uniform
 from .relief import made_up_depth
 
 COMPOSITES: tuple[tuple[Callable[..., composites.Scene], float], ...] = (
-    (composites.crowd, 0.14),
+    (composites.crowd, 0.18),
     (composites.table, 0.06),
     (composites.empty, 0.03),
 )
 # A photo is spoiled more often when real depth can stand in for it.
 REAL_DEPTH_WEIGHT = 3.0
 # The shares of plain samples with no depth and with another image's: where the depth is real, and where it is made up.
-NO_DEPTH, WRONG_DEPTH = (0.1, 0.33), (0.08, 0.12)
+NO_DEPTH, WRONG_DEPTH = (0.08, 0.3), (0.15, 0.12)
 
 
 def robust_mix(rgb: Tensor, depth: Tensor, mask: Tensor, spoil_share: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -47,4 +47,7 @@ def robust_mix(rgb: Tensor, depth: Tensor, mask: Tensor, spoil_share: float) -> 
     stranger = torch.where(chance(rgb, 0.7 * (len(rgb) > 1)), sensed.roll(1, 0), sensed.flip(2, 3))
     sensed = torch.where(plain & ~spoiled & (draw > 1 - wrong), stranger, sensed)
     sensed = sensed * ~(plain & (draw < none)) * (nearness.abs().amax((2, 3), keepdim=True) > 0)
-    return torch.where(spoiled, camera.spoil(photo, target), camera.retint(photo)), sensed.clamp(0, 1), target
+    seen, chosen = camera.retint(photo), spoiled.flatten()
+    if chosen.any():
+        seen[chosen] = camera.spoil(photo[chosen], target[chosen])
+    return seen, sensed.clamp(0, 1), target
