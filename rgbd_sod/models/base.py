@@ -58,7 +58,7 @@ class SaliencyModel(nn.Module):
     def _check_scales(self, rgb: Tensor, depth: Tensor) -> None:
         if self._calls_checked >= CHECKED_CALLS and (self.training or not rgb.is_cpu):
             return
-        if not (_has_values(rgb) and _has_values(depth)):
+        if not (has_values(rgb) and has_values(depth)):
             return
         for name, given, remedy in (
             ("rgb", rgb, "Divide 8-bit photos by 255, and don't normalise them: the model does that itself"),
@@ -77,7 +77,7 @@ class SaliencyModel(nn.Module):
         return list(self.backbone.children())[:count]
 
 
-def _has_values(x: Tensor) -> bool:
+def has_values(x: Tensor) -> bool:
     """False under tracing, `torch.func` and graph capture, where reading a value fails or is recorded."""
     if x.is_meta or not x.numel() or is_fake(x) or torch._C._functorch.is_functorch_wrapped_tensor(x):
         return False

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..base import has_values
 from .cues import blur, enlarge, mean, ramp
 
 
@@ -21,11 +22,16 @@ def relight(rgb: Tensor, cues: Tensor, tint: bool, robust: bool) -> tuple[Tensor
         level = mean(torch.minimum(patches, mean(patches) + 0.02))
         lit_share = mean(ramp(patches - level, 0.04, 0.1))
         darkness = ramp(lit_share, 0.14, 0.07) * ramp(level, 0.32, 0.25)
+    else:
+        darkness = ramp(patches.amax((2, 3), keepdim=True), 0.2, 0.1)
+    # The rest is a tenth of a small model's time. A GPU would have to wait for this test, and a graph can't hold it.
+    if rgb.is_cpu and not torch.compiler.is_compiling() and has_values(darkness) and not darkness.any():
+        return rgb, darkness
+    if robust:
         unlit = ramp(small.amax(1, keepdim=True) - level, 0.16, 0.08)
         small = (small - mean(small * unlit) / (mean(unlit) + 1e-4)) * unlit
     else:
-        darkness, unlit = ramp(patches.amax((2, 3), keepdim=True), 0.2, 0.1), torch.ones_like(small[:, :1])
-        small = small - mean(small)
+        unlit, small = torch.ones_like(small[:, :1]), small - mean(small)
     # Noise hides colour sooner than brightness, so colour is averaged over a wider patch.
     brightness = small.mean(1, keepdim=True)
     colour = enlarge(F.avg_pool2d(small - brightness, 2), small)
