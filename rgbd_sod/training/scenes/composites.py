@@ -11,7 +11,7 @@ from .relief import backdrop, body
 Scene = tuple[Tensor, Tensor, Tensor]
 MOST_COPIES = 8
 # With the front object at 1 and the background near 0, what counts is nearer than NEAR, and the rest behind FAR.
-NEAR, FAR = 0.93, 0.76
+NEAR, FAR = 0.94, 0.82
 
 
 class Cutouts:
@@ -70,14 +70,17 @@ def crowd(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> S
     photo = torch.where(at_home, rgb, torch.where(on_photo, other_rgb, bare_surface(other_rgb, other_mask)))
     shaped = chance(rgb, 0.75)  # the rest are flat cards before a flat wall
     ground = backdrop(photo) * uniform(rgb, -0.03, 0.55).clamp(min=0) * shaped
-    depth = ground + (y - uniform(rgb, -1, 0.5)).clamp(min=0) * uniform(rgb, 0.2, 0.65) * chance(rgb, 0.35)
+    horizon = uniform(rgb, -0.6, 0.75)  # at the picture's foot, a floor is often nearer than anything on it
+    floor = (y - horizon).clamp(min=0) / (1 - horizon) * uniform(rgb, 0.3, 1.8) * chance(rgb, 0.45)
+    depth = torch.where(chance(rgb, 0.5), ground + floor, torch.maximum(ground, floor))
     depth = torch.lerp(depth, uniform(rgb, 0.1, 0.6), other_mask * (on_photo & ~at_home & chance(rgb, 0.5)))
 
     count = (2 + (MOST_COPIES - 1) * uniform(rgb, 0, 1) ** 2).floor()
     numbers = torch.arange(MOST_COPIES, device=rgb.device).view(1, -1, 1, 1)
     slots = (uniform(rgb, 0, 1, MOST_COPIES) + (numbers >= count)).argsort(1).argsort(1)
     wanted = (numbers == 0) | (uniform(rgb, 0, 1, MOST_COPIES) < 0.08) | chance(rgb, 0.1)
-    behind = torch.where(chance(rgb, 0.3), uniform(rgb, 0.1, FAR), uniform(rgb, 0.1, FAR, MOST_COPIES))
+    behind = torch.where(chance(rgb, 0.3), uniform(rgb, 0, 1), uniform(rgb, 0, 1, MOST_COPIES))
+    behind = FAR - (FAR - 0.1) * behind**1.4
     nearness = torch.where(wanted, uniform(rgb, NEAR, 1, MOST_COPIES), behind) * (numbers < count)
     nearness = nearness.sort(1, descending=True).values
     in_row, row_y = chance(rgb, 0.55) & ~at_home, uniform(rgb, -0.3, 0.4)
