@@ -26,7 +26,7 @@ def test_the_mix_stays_in_range_and_covers_its_cases(batch, real):
     unchanged, dark = (mask == batch[2]).flatten(1).all(1), rgb.mean((1, 2, 3)) < 0.08
     near_is_bright = mean_within(depth, mask) > depth.mean((1, 2, 3))
     cases = [dark, dark & (rgb.amax((1, 2, 3)) > 0.5), depth.amax((1, 2, 3)) == 0, near_is_bright, ~near_is_bright]
-    assert all(case.any() for case in cases) and 0.6 < unchanged.float().mean() < 0.9
+    assert all(case.any() for case in cases) and 0.55 < unchanged.float().mean() < 0.85
 
 
 @pytest.mark.parametrize("shape", [(1, 32, 32), (3, 33, 75)])
@@ -48,6 +48,21 @@ def test_in_a_crowd_only_depth_tells_which_copy_counts(batch):
     assert crowded.float().mean() > 0.5 and target.amax((1, 2, 3)).min() > 0.5
     assert (mean_within(nearness, target > 0.99) > mean_within(nearness, others) + 0.05)[crowded].float().mean() > 0.95
     assert (others.sum((1, 2, 3)) > target.sum((1, 2, 3))).float().mean() > 0.3
+
+
+@pytest.mark.parametrize("already_two", [False, True])
+def test_a_bystander_is_in_the_photo_and_the_depth_but_not_the_mask(already_two):
+    mask = torch.zeros(96, 1, 64, 64)
+    mask[..., 16:48, 8:26] = 1
+    mask[..., 16:48, 38:56] = already_two
+    rgb = mask.expand(-1, 3, -1, -1)
+    photo, nearness, target = composites.bystander(rgb, mask, rgb, mask)
+    other = (photo[:, :1] > 0.99) & (target < 0.01)
+    alone = other.any(3).any(2).flatten()
+    assert 0.65 < alone.float().mean() < 0.95 and torch.equal(photo, rgb) == already_two
+    assert (mean_within(nearness, target > 0.99) > mean_within(nearness, other) + 0.1)[alone].all()
+    on_the_left = target[..., :32].sum((1, 2, 3)) > target[..., 32:].sum((1, 2, 3))
+    assert 0.3 < on_the_left[alone].float().mean() < 0.7
 
 
 def test_things_on_a_table_are_small_and_stand_out_of_it(batch):

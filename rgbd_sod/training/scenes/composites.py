@@ -57,6 +57,13 @@ def _plane(like: Tensor) -> Tensor:
     return y * uniform(like, -0.15, 0.5) + x * uniform(like, -0.6, 0.6) ** 3
 
 
+def _with_floor(ground: Tensor) -> Tensor:
+    """Often add a floor, which at the picture's foot may be nearer than anything on it."""
+    (_, y), horizon = axes(ground), uniform(ground, -0.6, 0.75)
+    floor = (y - horizon).clamp(min=0) / (1 - horizon) * uniform(ground, 0.3, 1.8) * chance(ground, 0.45)
+    return torch.where(chance(ground, 0.5), ground + floor, torch.maximum(ground, floor))
+
+
 def empty(rgb: Tensor, mask: Tensor, *_: Tensor) -> Scene:
     """Saliency data sets have no such pictures. A wall's depth is a slope or, once stretched, sensor noise."""
     depth = _plane(rgb) + uniform(rgb, 0, 1) ** 6 * torch.randn_like(mask)
@@ -65,14 +72,12 @@ def empty(rgb: Tensor, mask: Tensor, *_: Tensor) -> Scene:
 
 def crowd(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> Scene:
     """Look-alikes at several distances. The nearest count, and neither size nor place says which they are."""
-    own, other, (_, y) = Cutouts(rgb, mask), Cutouts(other_rgb, other_mask), axes(rgb)
+    own, other = Cutouts(rgb, mask), Cutouts(other_rgb, other_mask)
     at_home, on_photo = chance(rgb, 0.25), chance(rgb, 0.5)
     photo = torch.where(at_home, rgb, torch.where(on_photo, other_rgb, bare_surface(other_rgb, other_mask)))
     shaped = chance(rgb, 0.75)  # the rest are flat cards before a flat wall
     ground = backdrop(photo) * uniform(rgb, -0.03, 0.55).clamp(min=0) * shaped
-    horizon = uniform(rgb, -0.6, 0.75)  # at the picture's foot, a floor is often nearer than anything on it
-    floor = (y - horizon).clamp(min=0) / (1 - horizon) * uniform(rgb, 0.3, 1.8) * chance(rgb, 0.45)
-    depth = torch.where(chance(rgb, 0.5), ground + floor, torch.maximum(ground, floor))
+    depth = _with_floor(ground)
     depth = torch.lerp(depth, uniform(rgb, 0.1, 0.6), other_mask * (on_photo & ~at_home & chance(rgb, 0.5)))
 
     count = (2 + (MOST_COPIES - 1) * uniform(rgb, 0, 1) ** 2).floor()
@@ -109,6 +114,44 @@ def crowd(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> S
         depth = torch.lerp(depth, torch.maximum(near + relief * layer[:, 4:], ground + 0.04), opacity)
         result = torch.lerp(result, (near >= NEAR).float(), opacity)
     return photo, depth, result
+
+
+def _fitted(planes: Tensor, centre: Tensor, half_width: Tensor) -> Tensor:
+    """Move and shrink a photo and its mask until the object fills a column, keeping its foot where it is."""
+    (x, y), (own_x, own_y, width, height) = axes(planes), bounds(planes[:, 3:])
+    scale, foot = (half_width * uniform(planes, 0.6, 1.05) / width).clamp(max=1.3), own_y + height
+    tall = torch.minimum(scale * uniform(planes, 1, 1.6), (foot + 1) / (2 * height))
+    x, y = (x - centre) / scale + own_x, (y - foot) / tall + foot
+    haze = torch.cat([blur(planes[:, :3], planes.shape[3] / 5), torch.zeros_like(planes[:, 3:])], dim=1)
+    return look_up(planes - haze, x, y) + look_up(haze, x, y, "border")
+
+
+def bystander(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> Scene:
+    """Two objects side by side, each in its own surroundings. Mostly one stands behind, and doesn't count.
+
+    From cut-outs alone, a network learns to heed depth only where something was pasted.
+    """
+    (x, _), own = axes(rgb), torch.cat([rgb, mask], dim=1)
+    other = torch.where(chance(rgb, 0.35), own.flip(3), torch.cat([other_rgb, other_mask], dim=1))
+    seam = uniform(rgb, -0.25, 0.25)
+    left, right = _fitted(own, (seam - 1) / 2, (seam + 1) / 2), _fitted(other, (seam + 1) / 2, (1 - seam) / 2)
+    share = torch.maximum(step(x - seam + 0.3 * (clouds(rgb, 5) - 0.5), 5) * (1 - left[:, 3:]), right[:, 3:])
+    joined = torch.cat([torch.lerp(left, right, share)[:, :3], left[:, 3:] * (1 - right[:, 3:]), right[:, 3:]], dim=1)
+    # A photo that already has objects on both sides of an empty column is better as it is.
+    columns = mask.sum(2, keepdim=True)
+    before = columns.cumsum(3) / columns.sum(3, keepdim=True).clamp(min=1)
+    beyond = ((columns < 0.5) & (before > 0.15) & (before < 0.85)).cumsum(3) > 0
+    joined = torch.where(beyond[..., -1:], torch.cat([rgb, mask * ~beyond, mask * beyond], dim=1), joined)
+
+    photo, first, second = joined.split([3, 1, 1], dim=1)
+    swap = chance(rgb, 0.5) & (second.amax((2, 3), keepdim=True) > 0.5)
+    front, back, both = torch.where(swap, second, first), torch.where(swap, first, second), chance(rgb, 0.2)
+    ground = backdrop(photo) * uniform(rgb, 0.05, 0.5)
+    behind = torch.where(both, uniform(rgb, NEAR, 1), FAR - 0.6 * uniform(rgb, 0, 1) ** 1.4)
+    depth, relief = _with_floor(ground), uniform(rgb, 0.02, 0.15)
+    for shape, nearness in ((back, behind), (front, 1)):
+        depth = torch.lerp(depth, torch.maximum(nearness * (1 + relief * body(photo, shape)), ground + 0.02), shape)
+    return photo.clamp(0, 1), depth, (front + back * both).clamp(max=1)
 
 
 def table(rgb: Tensor, mask: Tensor, other_rgb: Tensor, other_mask: Tensor) -> Scene:

@@ -10,8 +10,9 @@ from .fields import chance, uniform
 from .relief import made_up_depth
 
 COMPOSITES: tuple[tuple[Callable[..., composites.Scene], float], ...] = (
-    (composites.crowd, 0.18),
-    (composites.table, 0.06),
+    (composites.crowd, 0.11),
+    (composites.bystander, 0.11),
+    (composites.table, 0.05),
     (composites.empty, 0.03),
 )
 # A photo is spoiled more often when real depth can stand in for it.
