@@ -3,16 +3,19 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from helpers import load_shipped, random_input, write_data_set
+from helpers import load_shipped, random_input, save, write_data_set
 from packing import encode
 from recipes import PLANS
 from ship import TAG, ship
+from skimage.data import astronaut
 from stage import Stage
 from workspace import Workspace
 
 import rgbd_sod
+from rgbd_sod.data.masks import read_mask
 from rgbd_sod.zoo import records
 from rgbd_sod.zoo.changes import decode
 
@@ -24,6 +27,16 @@ def test_codes_keep_nearly_all_of_a_change(bits, error, scale):
     codes, scales = encode(change, bits)
     assert codes.nbytes + scales.nbytes < change.numel() * (bits + 0.3) / 8
     assert (decode(codes, scales)[: change.numel()] - change.flatten()).norm() < error * change.norm()
+
+
+def test_both_teachers_label_the_subject(tmp_path):
+    load_shipped("sidecar_sam2")
+    write_data_set(tmp_path / "DUTS-TR", 1, ("RGB", None, "GT"))
+    save(tmp_path / "NLPR-train/RGB/0.png", astronaut()[::2, ::2])
+    save(tmp_path / "NLPR-train/depth/0.png", np.zeros((256, 256), np.uint8))
+    space = Workspace(tmp_path, tmp_path / "runs")
+    agreed, redrawn = (read_mask(space.nlpr(labels)[1][0].mask) for labels in ("consensus", "sidecar_sam2"))
+    assert 0.1 < agreed.mean() < 0.7 and (agreed & redrawn).sum() > 0.7 * (agreed | redrawn).sum()
 
 
 def test_the_plans_describe_the_weights_that_they_made():
@@ -40,9 +53,7 @@ def test_a_recipe_ships_the_weights_that_it_trained(name, tmp_path, monkeypatch)
     monkeypatch.setattr("ship.SCORED_SETS", ["DUTS-TR"])
     write_data_set(tmp_path / "DUTS-TR", 3, ("RGB", None, "GT"))
     write_data_set(tmp_path / "NLPR-train", 2, ("RGB", "depth", None))
-    # The teacher's masks are already there, but for one model.
-    if name not in ("sidecar_mnv3",):
-        write_data_set(tmp_path / f"runs/nlpr_by_{PLANS[name].labels}", 2, (None, None, "0"))
+    write_data_set(tmp_path / f"runs/nlpr_by_{PLANS[name].labels}", 2, (None, None, "0"))
     plan = replace(PLANS[name], size=32, training_sizes=(), steps=2, batch_size=2)
     stage = Stage(name, plan, Workspace(tmp_path, tmp_path / "runs"))
     stage.train()

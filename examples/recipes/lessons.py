@@ -10,7 +10,7 @@ from rgbd_sod.models.sidecar.network import resized
 from rgbd_sod.models.sidecar.with_sam import SIDECAR_SCALE
 from rgbd_sod.training.scenes.fields import axes, blur, chance, clouds, look_up, photo_region, step, uniform, whole
 
-TEACHER, TEACHER_WIDTH = "sidecar_dinov2s.duts_nlpr_v3", 384
+TEACHER, TEACHER_WIDTH = "sidecar_dinov2s.duts_nlpr_v4", 384
 
 
 def edge_weights(mask):

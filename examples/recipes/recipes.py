@@ -1,4 +1,4 @@
-"""Train a model's `duts_nlpr_v3` weights, put them in the package and record their scores. Run it again to resume.
+"""Train a model's `duts_nlpr_v4` weights, put them in the package and record their scores. Run it again to resume.
 
     python examples/recipes/recipes.py MODEL DATA RUNS
 
@@ -15,16 +15,20 @@ from workspace import Workspace
 
 PLANS = {
     "sidecar_dinov2s": Plan(
-        continues="duts_nlpr_v3", labels="consensus", size=320, training_sizes=(192, 256, 192, 224, 320), steps=9000,
+        continues="duts_nlpr_v3", labels="consensus", size=320, training_sizes=(192, 256, 192, 224, 320), steps=1392,
         batch_size=8, rank=32, factor_lr=4e-4, backbone_lr=6e-5, lr=1e-3, spoil_share=0.09,
         frozen=r"backbone.(patches|blocks.[0-4]\.)",
     ),
     "sidecar_sam2": Plan(
         continues="sidecar_dinov2s.duts_nlpr_v4", starts_as="sidecar_sam2.duts_nlpr_v3", labels="consensus", size=448,
-        steps=9000, batch_size=3, duts_every=2, rank=0, backbone_lr=6e-5, lr=8e-4, spoil_share=0.08, nlpr_share=0.06,
+        steps=9000, batch_size=3, duts_every=5, rank=0, backbone_lr=3e-5, lr=5e-4, spoil_share=0.08, nlpr_share=0.06,
         frozen="sidecar|sam.encoder",
     ),
-    # These three are sized for a GPU. Their weights are not in the package.
+    "sidecar_mnv3": Plan(
+        continues="duts_nlpr_v2", labels="sidecar_sam2", size=224, training_sizes=(160, 224, 192, 224), steps=9000,
+        batch_size=16, rank=0, backbone_lr=2e-4, lr=1.2e-3, spoil_share=0.08, eight_bits_up_to=10**6,
+    ),
+    # These two are sized for a GPU. Their weights are not in the package.
     "rd3d_r50": Plan(
         continues="duts_nlpr_v2", labels="sidecar_sam2", size=288, steps=6000, batch_size=32,
         rank=80, factor_lr=8e-4, backbone_lr=1.5e-4, lr=1.5e-3, spoil_share=0.03, soft=0.3, features=1,
@@ -32,10 +36,6 @@ PLANS = {
     "fga_vgg16": Plan(
         continues="duts_nlpr", labels="sidecar_sam2", size=224, steps=5000, batch_size=24,
         rank=128, factor_lr=3e-4, backbone_lr=4e-5, lr=6e-4, spoil_share=0.03, soft=0.3, features=1,
-    ),
-    "sidecar_mnv3": Plan(
-        continues="duts_nlpr_v2", labels="sidecar_sam2", size=224, training_sizes=(160, 224, 192, 224), steps=9000,
-        batch_size=16, rank=0, backbone_lr=3e-4, lr=1.5e-3, spoil_share=0.08, eight_bits_up_to=10**6,
     ),
 }  # fmt: skip
 

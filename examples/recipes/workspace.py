@@ -6,13 +6,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from consensus import Consensus
-from PIL import Image
 
 import rgbd_sod
 from rgbd_sod._utils.processes import choose_device
 from rgbd_sod._utils.threads import core_count, map_ahead
 from rgbd_sod.data.dataset import load_sample
 from rgbd_sod.data.folders import find_samples
+from rgbd_sod.data.masks import read_mask
 from rgbd_sod.training.scenes.fields import axes, chance, log_uniform, look_up, uniform
 from rgbd_sod.training.teacher import with_mask_paths, write_missing_masks
 
@@ -32,11 +32,11 @@ class Redrawn:
     @torch.no_grad()
     def stream(self, pairs, stretch_depth):
         for photo, depth in pairs:
-            grey = Image.open(self.masks[photo])
-            chosen = torch.tensor(np.array(grey) / 255).float()[None].logit(eps=1e-3)
+            mask = read_mask(self.masks[photo])
+            chosen = torch.tensor(mask).float()[None].logit(eps=1e-3)
             inputs = *rgbd_sod.preprocess(photo, depth, size=self.model.input_size), chosen
             logits = self.model.draw(*(planes[None].to(self.device) for planes in inputs))
-            yield F.interpolate(logits, grey.size[::-1], mode="bilinear")[0, 0].sigmoid().cpu().numpy()
+            yield F.interpolate(logits, mask.shape, mode="bilinear")[0, 0].sigmoid().cpu().numpy()
 
 
 class Workspace:
