@@ -15,17 +15,17 @@ from workspace import Workspace
 
 PLANS = {
     "sidecar_dinov2s": Plan(
-        continues="duts_nlpr_v3", labels="consensus", size=320, training_sizes=(192, 256, 192, 224, 320), steps=1392,
+        continues="duts_nlpr_v3", labels="consensus", size=320, training_sizes=(192, 256, 192, 224, 320), steps=2482,
         batch_size=8, rank=32, factor_lr=4e-4, backbone_lr=6e-5, lr=1e-3, spoil_share=0.09,
         frozen=r"backbone.(patches|blocks.[0-4]\.)",
     ),
     "sidecar_sam2": Plan(
         continues="sidecar_dinov2s.duts_nlpr_v4", starts_as="sidecar_sam2.duts_nlpr_v3", labels="consensus", size=448,
-        steps=9000, batch_size=3, duts_every=5, rank=0, backbone_lr=3e-5, lr=5e-4, spoil_share=0.08, nlpr_share=0.06,
+        steps=451, batch_size=3, duts_every=5, rank=0, backbone_lr=3e-5, lr=5e-4, spoil_share=0.08, nlpr_share=0.06,
         frozen="sidecar|sam.encoder",
     ),
     "sidecar_mnv3": Plan(
-        continues="duts_nlpr_v2", labels="sidecar_sam2", size=224, training_sizes=(160, 224, 192, 224), steps=9000,
+        continues="duts_nlpr_v2", labels="sidecar_sam2", size=224, training_sizes=(160, 224, 192, 224), steps=4529,
         batch_size=16, rank=0, backbone_lr=2e-4, lr=1.2e-3, spoil_share=0.08, eight_bits_up_to=10**6,
     ),
     # These two are sized for a GPU. Their weights are not in the package.
