@@ -57,11 +57,20 @@ def depth_cues(depth: Tensor, robust: bool, extremes: bool) -> Tensor:
     return torch.cat(cues, dim=1)
 
 
+def _widened(x: Tensor) -> Tensor:
+    """`max_pool2d(x, 4, 2, 1)` for even sides and values from 0 up. On one channel this is several times as fast."""
+    x = F.pad(x, (1, 1, 1, 1))
+    x = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
+    x = torch.maximum(x[:, :, :-1], x[:, :, 1:])
+    x = torch.maximum(x[..., ::2], x[..., 1::2])
+    return torch.maximum(x[..., :-1], x[..., 1:])
+
+
 def _known(depth: Tensor, extremes: bool) -> Tensor:
     """At half the size, 0 for what may be a hole and 1 elsewhere."""
     # One pixel wider, since resizing has blended each hole's rim.
     off_centre = (depth - 0.5).abs()
-    widened = F.max_pool2d(off_centre, 4, 2, 1)
+    widened = _widened(off_centre)
     if not extremes:
         return (widened < 0.5 - GREY_LEVEL / 2).to(depth.dtype)
     # Stretching a measurement leaves a hundredth of it at each end, and the near one is often the subject.

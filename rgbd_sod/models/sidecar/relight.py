@@ -16,8 +16,7 @@ def relight(rgb: Tensor, cues: Tensor, tint: bool, robust: bool) -> tuple[Tensor
     red and far ones blue: shading alone can't be told from the photo's own light and dark. With `robust`,
     darkness is judged by most of the photo and not by its brightest patch, and lights are left as they are.
     """
-    small = F.avg_pool2d(rgb, 2)
-    patches = F.avg_pool2d(small, 4).amax(1, keepdim=True)
+    patches = F.avg_pool2d(rgb, 8).amax(1, keepdim=True)
     if robust:
         level = mean(torch.minimum(patches, mean(patches) + 0.02))
         lit_share = mean(ramp(patches - level, 0.04, 0.1))
@@ -27,6 +26,7 @@ def relight(rgb: Tensor, cues: Tensor, tint: bool, robust: bool) -> tuple[Tensor
     # The rest is a tenth of a small model's time. A GPU would have to wait for this test, and a graph can't hold it.
     if rgb.is_cpu and not torch.compiler.is_compiling() and has_values(darkness) and not darkness.any():
         return rgb, darkness
+    small = F.avg_pool2d(rgb, 2)
     if robust:
         unlit = ramp(small.amax(1, keepdim=True) - level, 0.16, 0.08)
         small = (small - mean(small * unlit) / (mean(unlit) + 1e-4)) * unlit
