@@ -96,6 +96,9 @@ def _small_model(name, options):
             rgbd_sod.create_model(name, pretrained=False, input_size=64, **SMALL[name] | dict(options))
         ).eval()
         assert_responds(model)
+    if name == "sidecar_mnv3":  # tests of masks and objects use this one, which must mark something
+        while (rgbd_sod.predict(model, *scene()[:2]) > 0.5).mean() < 0.25:
+            model.head.bias.data += 0.05
     return model
 
 

@@ -22,11 +22,8 @@ def test_models(run):
 
 
 @pytest.mark.parametrize("style, mode", [("soft", "L"), ("mask", "L"), ("cutout", "RGBA"), ("overlay", "RGB")])
-def test_predict_one_pair(run, model, data, tmp_path, style, mode):
+def test_predict_one_pair(run, saved, data, tmp_path, style, mode):
     files = data / "RGB/0.png", data / "depth/0.png"
-    while (rgbd_sod.predict(model, *files) > 0.5).mean() < 0.2:  # an untrained model may mark nothing
-        model.head.bias.data += 0.1
-    saved = f"local-dir:{rgbd_sod.save_model(model, tmp_path / 'model')}"
     assert run("predict", *files, "-m", saved, "-o", tmp_path / "out.png", "--style", style, "--precision=fp32")[0] == 0
     picture = Image.open(tmp_path / "out.png")
     assert (picture.mode, picture.size) == (mode, (80, 60))

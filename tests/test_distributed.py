@@ -14,6 +14,7 @@ def test_plain_loops_evaluation_and_resuming_in_two_processes(data, tmp_path):
 
 
 def test_the_command_prints_one_result(saved, data):
-    scores = json.loads(python(*TORCHRUN, "-m", "rgbd_sod", "evaluate", data, "-m", saved, "--json", "--device=cpu"))
+    printed = python(*TORCHRUN, "-m", "rgbd_sod", "evaluate", data, "-m", saved, "--json", "--device=cpu")
+    scores = json.loads(printed[printed.index("{") :])  # in torch 2.8, gloo first announces itself there
     assert scores["count"] == 5
     assert abs(scores["s_measure"] - rgbd_sod.evaluate(rgbd_sod.create_model(saved), data).s_measure) < 1e-4

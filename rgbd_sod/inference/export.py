@@ -52,6 +52,7 @@ def export_onnx(
         stretch_depth: For `int8`: accept depth of another shape than the photo's, as the same view.
     """
     import onnx
+    from onnxscript.optimizer import optimize_ir
 
     plain = unwrap(model)
     size = check_size(plain.input_size if size is None else size)
@@ -71,9 +72,13 @@ def export_onnx(
             dynamic_shapes=({0: batch}, {0: batch}),
             dynamo=True,
             opset_version=OPSET,
+            optimize=False,
             verbose=False,
         )
-    graph = program.model_proto  # type: ignore[union-attr]
+        assert program is not None
+        # Older versions of onnx would take hours to resize SAM's position embedding, one value at a time.
+        optimize_ir(program.model, should_fold=lambda node: False if node.op_type == "Resize" else None)
+    graph = program.model_proto
     for node in graph.graph.node:
         del node.metadata_props[:]  # stack traces, which hold paths on the exporting machine
     with replacing(path) as partial:

@@ -154,7 +154,7 @@ class FGA(SaliencyModel):
             levels = shared_streams(self.backbone, *streams, [None, *self.early])
         else:
             finest = split_streams(self.detail(fast_layout(torch.cat(streams))))
-            levels = [finest, *shared_streams(self.backbone, *streams, self.early)]
+            levels = [finest, *shared_streams(self.backbone, *streams, list(self.early))]
         return [*levels[: LEVELS - 1], levels[-1]]
 
     def outputs(self, rgb: Tensor, depth: Tensor, side_outputs: bool) -> list[Tensor]:
