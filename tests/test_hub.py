@@ -3,7 +3,7 @@ import threading
 import pytest
 from helpers import own_model, same_weights, small_model
 from hub_server import Hub
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 import rgbd_sod
 from rgbd_sod import create_model, push_to_hub
@@ -23,6 +23,9 @@ def hub(monkeypatch, tmp_path):
             "HF_HUB_OFFLINE": False,
         }.items():
             monkeypatch.setattr(constants, name, value)
+        # Before 1.0, the client keeps a copy of the template.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         yield server
         server.shutdown()
 

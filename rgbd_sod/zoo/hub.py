@@ -66,7 +66,8 @@ def push_to_hub(
     with tempfile.TemporaryDirectory() as folder:
         write_model(model, Path(folder), f"hf-hub:{repo_id}", scores, training_data)
         with _reaching(repo_id):
-            api.create_repo(repo_id, private=private, exist_ok=True)
+            if not api.repo_exists(repo_id):  # a token may be allowed to write but not to create
+                api.create_repo(repo_id, private=private, exist_ok=True)
             exposed = private and not api.repo_info(repo_id).private
         if exposed:
             raise ValueError(f"{repo_id} already exists and is public. To publish there, pass private=False (--public)")

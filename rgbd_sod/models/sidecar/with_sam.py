@@ -46,7 +46,9 @@ class EdgeNet(nn.Module):
         self.head = zero_conv(32, 4, 3, bias=True)  # one logit for each pixel of a 2x2 cell
 
     def forward(self, photo: Tensor, cues: Tensor, maps: Tensor, features: Tensor) -> Tensor:
-        half = self.at_half(fast_layout(torch.cat([F.pixel_unshuffle(photo, 2), cues, torch.tanh(maps / 4)], dim=1)))
+        # This is `pixel_unshuffle`, which older exporters turn into an ONNX operator with another channel order.
+        cells = photo.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
+        half = self.at_half(fast_layout(torch.cat([cells, cues, torch.tanh(maps / 4)], dim=1)))
         quarter = self.at_quarter(torch.cat([self.down(half), features], dim=1))
         return LOGIT_GAIN * F.pixel_shuffle(self.head(self.up(half + resize_like(quarter, half))), 2)
 
