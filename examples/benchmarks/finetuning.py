@@ -16,7 +16,7 @@ TEST_IMAGES = 40
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", help="a data set with depth and masks, which the model has not trained on")
-parser.add_argument("--model", default="sidecar_mnv3")
+parser.add_argument("--model", default="sidecar_mnv3.duts_nlpr_v2", help="weights to which such images are new")
 parser.add_argument("--counts", type=int, nargs="+", default=[10, 30, 60])
 arguments, rng = parser.parse_args(), np.random.default_rng(0)
 
