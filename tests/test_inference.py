@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from helpers import lively, same_weights, save, scene, small_model
+from helpers import lively, random_input, same_weights, save, scene, small_model
 from precision import Emulated
 from torch import nn
 
@@ -62,6 +62,13 @@ def test_the_benchmarks_emulation_rounds_as_bfloat16_does(name):
 def test_fusing_leaves_no_norm(name):
     model = small_model(name, **({"backbone": "resnet18"} if name == "rd3d_r50" else {}))
     assert not any(isinstance(m, nn.BatchNorm2d) for m in fuse(model).modules())
+
+
+def test_fusing_folds_a_head_into_the_convolution_before_it():
+    model, inputs = small_model("fga_vgg16"), random_input(1, 32, 32)
+    fused = fuse(model)
+    assert len(fused.final.conv.conv.weight) == 1
+    torch.testing.assert_close(fused(*inputs), model(*inputs), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("batch_size", [None, 3])

@@ -58,6 +58,11 @@ def _rewrite(network: nn.Module, calls: list[_Call], portable: bool) -> None:
         watched = any(m._forward_hooks or m._forward_pre_hooks or "forward" in vars(m) for m in call.module.modules())
         return uses[id(call.module)] == 1 and not watched and type(parent(call)).__module__.startswith(_KNOWN)
 
+    if len(calls) > 1 and all(map(replaceable, calls[-2:])) and _are_conv_and_head(*calls[-2:]):
+        head = calls.pop()
+        _absorb(calls[-1].module, head.module)
+        network.set_submodule(head.name, nn.Identity())
+
     for position, call in enumerate(calls):
         layer = call.module
         if type(layer) not in (nn.Linear, *_CONVOLUTIONS) or not replaceable(call):
@@ -81,6 +86,20 @@ def _rewrite(network: nn.Module, calls: list[_Call], portable: bool) -> None:
             network.set_submodule(after[0].name, nn.Identity())
         network.set_submodule(call.name, FusedConv(layer, call.input_channels, relu, portable))
         layer.weight = None  # frees it now, which keeps the peak low
+
+
+def _are_conv_and_head(conv: _Call, head: _Call) -> bool:
+    layers = conv.module, head.module
+    if not head.follows or not all(type(layer) is nn.Conv2d and layer.groups == 1 for layer in layers):
+        return False
+    return head.module.kernel_size == head.module.stride == (1, 1) and head.module.padding == (0, 0)
+
+
+def _absorb(conv: Any, head: Any) -> None:
+    """Make `conv` give the output of the 1x1 `head` after it. For FGA that is 1 full-size map instead of 64."""
+    mix = head.weight.flatten(1)
+    bias = nn.functional.linear(mix.new_zeros(conv.out_channels) if conv.bias is None else conv.bias, mix, head.bias)
+    conv.weight, conv.bias = nn.Parameter(torch.tensordot(mix, conv.weight, 1)), nn.Parameter(bias)
 
 
 def _stock_norm(module: Any) -> Any:
