@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import EXAMPLES, FIXTURES, load_shipped, python, same_weights, write_data_set
 from PIL import Image
-from skimage.data import astronaut, stereo_motorcycle
+from skimage.data import astronaut, brick, gravel, stereo_motorcycle
 
 import rgbd_sod
 from rgbd_sod.zoo.records import WEIGHTS_FOLDER
@@ -52,6 +52,16 @@ def test_the_record_holds_the_default_weights_scores(shared, name):
     scores = rgbd_sod.evaluate(shipped, shared / "data/RGBD-25", boundary_f=True)
     recorded = RECORDS[shipped.origin.base_weights].scores["RGBD-25"]
     assert {metric: getattr(scores, metric) for metric in recorded} == pytest.approx(recorded, abs=2e-3)
+
+
+def test_fga_aggregates_early_at_every_level():
+    assert all(abs(level.alpha.item()) > 0.01 for level in load_shipped("fga_vgg16").early)
+
+
+@pytest.mark.parametrize("name", rgbd_sod.list_models(pretrained=True))
+def test_a_bare_texture_gives_an_almost_empty_map(name):
+    model = load_shipped(name)
+    assert max(rgbd_sod.predict(model, photo).mean() for photo in (brick(), gravel())) < 0.01
 
 
 def test_a_tuned_models_card_keeps_the_terms_and_drops_the_scores(tmp_path):

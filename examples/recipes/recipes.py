@@ -28,14 +28,15 @@ PLANS = {
         continues="duts_nlpr_v2", labels="sidecar_sam2", size=224, training_sizes=(160, 224, 192, 224), steps=4529,
         batch_size=16, rank=0, backbone_lr=2e-4, lr=1.2e-3, spoil_share=0.08, eight_bits_up_to=10**6,
     ),
-    # These two are sized for a GPU. Their weights are not in the package.
     "rd3d_r50": Plan(
-        continues="duts_nlpr_v2", labels="sidecar_sam2", size=288, steps=6000, batch_size=32,
-        rank=80, factor_lr=8e-4, backbone_lr=1.5e-4, lr=1.5e-3, spoil_share=0.03, soft=0.3, features=1,
+        continues="duts_nlpr_v2", labels="sidecar_sam2", size=288, training_sizes=(192, 224), full_size_from=0.69,
+        steps=1477, batch_size=6, rank=32, factor_lr=5e-4, backbone_lr=1e-4, lr=5e-4, spoil_share=0.03,
+        unmixed_share=0.2, soft=0.3, features=1, fixed_statistics=True, frozen=r"backbone.([01]|.*norm)",
     ),
     "fga_vgg16": Plan(
-        continues="duts_nlpr", labels="sidecar_sam2", size=224, steps=5000, batch_size=24,
-        rank=128, factor_lr=3e-4, backbone_lr=4e-5, lr=6e-4, spoil_share=0.03, soft=0.3, features=1,
+        continues="duts_nlpr", labels="sidecar_sam2", size=224, training_sizes=(128, 160), full_size_from=0.77,
+        steps=1298, batch_size=4, rank=32, factor_lr=3e-4, backbone_lr=4e-5, lr=3e-4, spoil_share=0.03,
+        unmixed_share=0.2, soft=0.3, features=1, fixed_statistics=True, frozen="backbone.[0-2]",
     ),
 }  # fmt: skip
 

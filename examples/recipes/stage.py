@@ -17,6 +17,7 @@ from rgbd_sod._utils.atomic import replacing
 from rgbd_sod._utils.processes import choose_device
 from rgbd_sod.inference.torch_engine import native_precision
 from rgbd_sod.training.scenes import robust_mix
+from rgbd_sod.training.scenes.fields import chance
 from rgbd_sod.zoo.shipped import base_state, pretrained_state
 
 WARM_UNTIL, DECAY_FROM, ROUND_AT = 0.02, 0.2, 0.97
@@ -36,10 +37,13 @@ class Plan:
     spoil_share: float
     factor_lr: float = 0
     training_sizes: tuple[int, ...] = ()  # in turn, if not `size`
+    full_size_from: float = 1  # the share of the schedule after which only `size` is used
     frozen: str = "$"  # matches the names of parameters that don't learn
+    fixed_statistics: bool = False  # of batch norm, which a small batch of mixed scenes would upset
     starts_as: str = ""  # weights for the parts that learn, if not the base's
     duts_every: int = 1
     nlpr_share: float = 0.17
+    unmixed_share: float = 0  # of samples that skip the robust mix
     soft: float = 0
     features: float = 0
     eight_bits_up_to: int = 30_000
@@ -61,10 +65,11 @@ class Stage:
             self.lesson = Distilled(model, plan.soft, plan.features) if plan.soft or plan.features else Masks(model)
         self.lesson.to(self.device)
         self.sizes = plan.training_sizes or (plan.size,)
+        self.stored_size = plan.size if plan.full_size_from < 1 else max(self.sizes)
 
     @cached_property
     def duts(self):
-        return in_memory(self.space.duts[:: self.plan.duts_every], max(self.sizes), self.device)
+        return in_memory(self.space.duts[:: self.plan.duts_every], self.stored_size, self.device)
 
     def autocast(self):
         return torch.autocast(self.device.type, torch.bfloat16, enabled=native_precision(self.device) == "bf16")
@@ -82,7 +87,7 @@ class Stage:
                     state[key].copy_(value)
         for key, value in state.items():
             if key.endswith(".alpha") and not value:  # at exactly 0, nothing behind it gets a gradient
-                value.fill_(0.02)
+                value.fill_(0.2)
 
         def rank_for(key, weight):
             if key in self.pretrained:
@@ -106,13 +111,18 @@ class Stage:
                 group["params"].append(parameter)
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
 
-    def batch(self, step, nlpr):
+    def batch(self, step, progress, nlpr):
         plan, count = self.plan, self.plan.batch_size
         torch.manual_seed(step)
         duts, real = (data[torch.randint(len(data), (count,), device=self.device)] for data in (self.duts, nlpr))
         exact = torch.rand(count, 1, 1, 1, device=self.device) > plan.nlpr_share
-        size = self.sizes[step % len(self.sizes)]
-        return *robust_mix(*augmented(torch.where(exact, duts, real), size), plan.spoil_share), exact
+        size = self.sizes[step % len(self.sizes)] if progress < plan.full_size_from else plan.size
+        plain = augmented(torch.where(exact, duts, real), size)
+        pairs, unmixed = (
+            zip(plain, robust_mix(*plain, plan.spoil_share), strict=True),
+            chance(exact.float(), plan.unmixed_share),
+        )
+        return *(torch.where(unmixed, *pair) for pair in pairs), exact
 
     def learn(self, batch, progress):
         with self.autocast():
@@ -132,7 +142,7 @@ class Stage:
 
     def train(self, seconds=None):
         self.begin()
-        nlpr = in_memory(self.space.nlpr(self.plan.labels)[0], max(self.sizes), self.device)
+        nlpr = in_memory(self.space.nlpr(self.plan.labels)[0], self.stored_size, self.device)
         path, step, elapsed, losses = self.space.runs / f"{self.record.name}.pt", 0, 0, []
         factors = torch.nn.ParameterList(self.optimizer.param_groups[0]["params"])
         parts = {"lesson": self.lesson, "factors": factors, "optimizer": self.optimizer}
@@ -141,14 +151,14 @@ class Stage:
             step, elapsed = saved["step"], saved["elapsed"]
             for name, part in parts.items():
                 part.load_state_dict(saved[name])
-        self.lesson.train()
+        self.lesson.train(not self.plan.fixed_statistics)
         print(f"{len(self.duts)} + {len(nlpr)} images, from step {step}", flush=True)
         saved_at = time.monotonic()
         started = saved_at - elapsed
         while (progress := max(step / self.plan.steps, elapsed / (seconds or math.inf))) < 1:
             if progress >= ROUND_AT and not self.changes.coded:
                 self.changes.round()
-            losses.append(self.learn(self.batch(step, nlpr), progress))
+            losses.append(self.learn(self.batch(step, progress, nlpr), progress))
             step, elapsed = step + 1, time.monotonic() - started
             if step % LOG_EVERY == 0:
                 print(f"step {step}, {elapsed:.0f} s: loss {torch.stack(losses).mean():.4f}", flush=True)
