@@ -52,7 +52,7 @@ def test_a_repeated_extreme_value_is_a_hole(code, holes):
 
 
 def test_a_flat_near_object_in_disparity_is_no_hole():
-    assert scaled(np.where(MASK, 200.0, 20 + ROWS / 10))[MASK].min() > 0.999
+    assert scaled(np.where(MASK, 200.0, 20 + ROWS / 10))[MASK].min() == 1
 
 
 def test_low_8_bit_disparity_is_read():

@@ -7,8 +7,6 @@ from .holes import SATURATED, beyond_range, far_is_high, fill_holes, find_holes
 from .pixels import is_grey, split_alpha
 
 ROBUST_ENDS = (0.01, 0.99)
-# The sidecars take a wide patch of exactly 0 or 1 for a hole, which a flat nearest object is not.
-MARGIN = 2e-4
 # Ten metres in millimetres, once the low byte is lost. Low disparity has more levels than a handful.
 CRUSHED_CEILING, CRUSHED_LEVELS = 40, 10
 # The share of [0, 1] that the readings keep when something lies beyond range.
@@ -122,7 +120,7 @@ def _stretch(depth: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
         low, high = ordered[0], ordered[-1]
     if high == low:
         return np.zeros_like(depth)
-    return ((depth - low) / (high - low)).clip(MARGIN, 1 - MARGIN)
+    return ((depth - low) / (high - low)).clip(0, 1)
 
 
 def _resize(depth: np.ndarray, size: int) -> np.ndarray:
