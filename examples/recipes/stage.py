@@ -118,11 +118,9 @@ class Stage:
         exact = torch.rand(count, 1, 1, 1, device=self.device) > plan.nlpr_share
         size = self.sizes[step % len(self.sizes)] if progress < plan.full_size_from else plan.size
         plain = augmented(torch.where(exact, duts, real), size)
-        pairs, unmixed = (
-            zip(plain, robust_mix(*plain, plan.spoil_share), strict=True),
-            chance(exact.float(), plan.unmixed_share),
-        )
-        return *(torch.where(unmixed, *pair) for pair in pairs), exact
+        mixed = robust_mix(*plain, plan.spoil_share)
+        unmixed = chance(plain[0], plan.unmixed_share)
+        return *(torch.where(unmixed, *pair) for pair in zip(plain, mixed, strict=True)), exact
 
     def learn(self, batch, progress):
         with self.autocast():
