@@ -9,7 +9,7 @@ import torch
 from helpers import load_shipped, random_input, save, write_data_set
 from packing import encode
 from recipes import PLANS
-from ship import TAG, ship
+from ship import ship
 from skimage.data import astronaut
 from stage import Stage
 from workspace import Workspace
@@ -40,13 +40,13 @@ def test_both_teachers_label_the_subject(tmp_path):
 
 
 def test_the_plans_describe_the_weights_that_they_made():
-    made = {r.architecture: (r.continues, r.input_size) for r in rgbd_sod.weight_records() if r.tag == TAG}
-    assert made and made == {name: (PLANS[name].continues, PLANS[name].size) for name in made}
+    made = {r.name: (r.continues, r.input_size) for r in rgbd_sod.weight_records() if r.recipe.startswith("python")}
+    assert made == {name: (plan.continues, plan.size) for name, plan in PLANS.items()}
 
 
 @pytest.mark.parametrize("name", PLANS)
 def test_a_recipe_ships_the_weights_that_it_trained(name, tmp_path, monkeypatch):
-    load_shipped("sidecar_sam2" if name == "sidecar_sam2" else "sidecar_mnv3")
+    load_shipped("sidecar_sam2" if name.startswith("sidecar_sam2") else "sidecar_mnv3")
     shutil.copytree(records.WEIGHTS_FOLDER, tmp_path / "weights")
     monkeypatch.setattr(records, "WEIGHTS_FOLDER", tmp_path / "weights")
     monkeypatch.setattr(records, "RECORDS_FILE", tmp_path / "weights/records.json")

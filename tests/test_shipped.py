@@ -35,7 +35,9 @@ def test_a_blank_wall_gives_an_almost_empty_map(shipped):
     assert rgbd_sod.predict(shipped, wall, np.linspace(2, 2.2, 160) * np.ones((120, 1))).mean() < 0.02
 
 
-@pytest.mark.parametrize("name, noise", [("sidecar_sam2", 0), ("sidecar_dinov2s", 0), ("sidecar_mnv3", 8)])
+@pytest.mark.parametrize(
+    "name, noise", [("sidecar_sam2", 0), ("sidecar_dinov2s", 0), ("sidecar_mnv3", 8), ("rd3d_r50", 0)]
+)
 def test_the_mask_follows_the_near_look_alike(name, noise):
     model, (y, x) = load_shipped(name), np.mgrid[:240, :320]
     balls = [np.hypot(y - 120, x - centre) < radius for centre, radius in ((55, 35), (160, 45), (265, 30))]
@@ -53,6 +55,12 @@ def test_the_record_holds_the_default_weights_scores(shared, name):
     scores = rgbd_sod.evaluate(shipped, shared / "data/RGBD-25", boundary_f=True)
     recorded = RECORDS[shipped.origin.base_weights].scores["RGBD-25"]
     assert {metric: getattr(scores, metric) for metric in recorded} == pytest.approx(recorded, abs=2e-3)
+
+
+def test_rd3d_keeps_the_parts_of_a_large_object():
+    photo, _, disparity = stereo_motorcycle()
+    found, best = (rgbd_sod.predict(load_shipped(n), photo, disparity) > 0.5 for n in ("rd3d_r50", "sidecar_sam2"))
+    assert (found & best).sum() > 0.85 * (found | best).sum()
 
 
 def test_fga_aggregates_early_at_every_level():

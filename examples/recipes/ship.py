@@ -10,7 +10,6 @@ from rgbd_sod._utils.atomic import write_bytes
 from rgbd_sod.zoo import records
 from rgbd_sod.zoo.backbones import COMMITS
 
-TAG = "duts_nlpr_v4"
 SCORED_SETS = ("DUTS-TE-500", "NLPR-test", "RGBD-25", "RGBD-val")
 RECORDED = ("s_measure", "max_f", "weighted_f", "max_e", "mae", "boundary_f")
 TRAINING_DATA = (
@@ -20,12 +19,12 @@ TRAINING_DATA = (
 TERMS = "Research use only: DUTS (Wang et al., CVPR 2017) and NLPR (Peng et al., ECCV 2014) are research data sets."
 
 
-def new_record(model, plan):
-    name, options = model.origin.architecture, model.origin.options
+def new_record(name, model, plan):
+    (architecture, tag), options = name.split("."), model.origin.options
     return records.WeightRecord(
-        architecture=name,
-        tag=TAG,
-        source=f"{name}.{TAG}.safetensors",
+        architecture=architecture,
+        tag=tag,
+        source=f"{name}.safetensors",
         options=options,
         backbone_commit=COMMITS[options["backbone"]],
         input_size=plan.size,

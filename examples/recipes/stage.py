@@ -36,6 +36,7 @@ class Plan:
     backbone_lr: float
     spoil_share: float
     factor_lr: float = 0
+    seed: int = 0  # of the first batch, and one more for each step
     training_sizes: tuple[int, ...] = ()  # in turn, if not `size`
     full_size_from: float = 1  # the share of the schedule after which only `size` is used
     frozen: str = "$"  # matches the names of parameters that don't learn
@@ -51,10 +52,10 @@ class Plan:
 
 class Stage:
     def __init__(self, name, plan, space):
-        torch.manual_seed(0)
+        torch.manual_seed(plan.seed)
         self.plan, self.space, self.device = plan, space, choose_device()
-        self.model = model = rgbd_sod.create_model(name, pretrained="backbone", input_size=plan.size)
-        self.record = new_record(model, plan)
+        self.model = model = rgbd_sod.create_model(name.split(".")[0], pretrained="backbone", input_size=plan.size)
+        self.record = new_record(name, model, plan)
         self.pretrained = {key: value.clone() for key, value in pretrained_state(model).items()}
         model.to(self.device)
         for key, parameter in model.named_parameters():
@@ -113,7 +114,7 @@ class Stage:
 
     def batch(self, step, progress, nlpr):
         plan, count = self.plan, self.plan.batch_size
-        torch.manual_seed(step)
+        torch.manual_seed(plan.seed + step)
         duts, real = (data[torch.randint(len(data), (count,), device=self.device)] for data in (self.duts, nlpr))
         exact = torch.rand(count, 1, 1, 1, device=self.device) > plan.nlpr_share
         size = self.sizes[step % len(self.sizes)] if progress < plan.full_size_from else plan.size
