@@ -38,7 +38,7 @@ PLANS = {
         steps=1298, batch_size=4, rank=32, factor_lr=3e-4, backbone_lr=4e-5, lr=3e-4, spoil_share=0.03,
         unmixed_share=0.2, soft=0.3, features=1, fixed_statistics=True, frozen="backbone.[0-2]",
     ),
-    # Only at full size: after mostly smaller inputs, these two leave out parts of large objects.
+    # Only at full size: after mostly smaller inputs, RD3D leaves out parts of large objects.
     "rd3d_r50.duts_nlpr_v5": Plan(
         continues="duts_nlpr_v4", labels="sidecar_sam2", size=288, steps=1268, batch_size=6, rank=32, factor_lr=4e-4,
         backbone_lr=6e-5, lr=3e-4, spoil_share=0.04, unmixed_share=0.35, features=1, fixed_statistics=True,
