@@ -59,9 +59,9 @@ def test_the_benchmarks_emulation_rounds_as_bfloat16_does(name):
 
 
 @pytest.mark.parametrize("name", ["rd3d_r50", "sidecar_mnv3", "sidecar_sam2"])
-def test_fusing_leaves_no_norm(name):
+def test_fusing_leaves_no_norm_or_hardswish(name):
     model = small_model(name, **({"backbone": "resnet18"} if name == "rd3d_r50" else {}))
-    assert not any(isinstance(m, nn.BatchNorm2d) for m in fuse(model).modules())
+    assert not any(isinstance(m, nn.BatchNorm2d | nn.Hardswish) for m in fuse(model).modules())
 
 
 def test_fusing_folds_a_head_into_the_convolution_before_it():

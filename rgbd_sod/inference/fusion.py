@@ -1,4 +1,4 @@
-"""Rewrite a copy of a network for inference: norms and ReLUs folded into plain 2D convolutions."""
+"""Rewrite a copy of a network for inference: norms and activations folded into plain 2D convolutions."""
 
 from collections import Counter
 from contextlib import suppress
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..models.base import SaliencyModel
 from ..models.calling import agree, main_logits, probe_input, snapshot
 from ..models.rd3d.folded import FoldedConv3d, FoldedNorm
-from .fused_layers import FusedConv, FusedLinear
+from .fused_layers import ACTIVATIONS, FusedConv, FusedLinear
 
 _CONVOLUTIONS = (nn.Conv2d, FoldedConv3d)
 _NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm)
@@ -80,11 +80,12 @@ def _rewrite(network: nn.Module, calls: list[_Call], portable: bool) -> None:
                 layer.weight, layer.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             )
             network.set_submodule(after.pop(0).name, nn.Identity())
-        # Only an in-place ReLU: then nothing else can need the value before it.
-        relu = bool(after) and type(after[0].module) is nn.ReLU and after[0].module.inplace
-        if relu:
+        # Only an in-place activation: then nothing else can need the value before it.
+        activation = None
+        if after and type(after[0].module) in ACTIVATIONS and after[0].module.inplace:
+            activation = after[0].module
             network.set_submodule(after[0].name, nn.Identity())
-        network.set_submodule(call.name, FusedConv(layer, call.input_channels, relu, portable))
+        network.set_submodule(call.name, FusedConv(layer, call.input_channels, activation, portable))
         layer.weight = None  # frees it now, which keeps the peak low
 
 
