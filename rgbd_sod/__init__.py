@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 # Imported on first use, so that `rgbd-sod --help` and the reading code don't wait for torch or need it.
 _HOMES = {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import load_shipped, random_input, save, write_data_set
-from packing import encode
+from packing import Changes, encode
 from recipes import PLANS
 from ship import ship
 from skimage.data import astronaut
@@ -27,6 +27,25 @@ def test_codes_keep_nearly_all_of_a_change(bits, error, scale):
     codes, scales = encode(change, bits)
     assert codes.nbytes + scales.nbytes < change.numel() * (bits + 0.3) / 8
     assert (decode(codes, scales)[: change.numel()] - change.flatten()).norm() < error * change.norm()
+
+
+@pytest.mark.parametrize("rank", [0, 4])
+def test_rounded_changes_stop_learning_and_a_share_of_each_is_kept(rank):
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Linear(64, 64))
+    base = {key: value.clone() for key, value in model.state_dict().items()}
+    changes = Changes(model, base, lambda *_: rank, eight_bits_up_to=0)
+    parts = [tensor for _, tensor, _, _ in changes.parts]
+    for tensor in [*parts, model[0].bias, model[1].bias]:
+        tensor.data += torch.randn_like(tensor)
+    changes.round(0.5)
+    model(torch.randn(2, 64)).sum().backward()
+    changes.pass_gradients()
+    assert [tensor.grad is None for tensor in parts] == [index < len(parts) / 2 for index in range(len(parts))]
+    changes.round(1)
+    whole = {key: value - base[key] for key, value in model.state_dict().items()}
+    changes.finish(0.6)
+    for key, value in model.state_dict().items():
+        assert (value - base[key] - 0.6 * whole[key]).norm() < 0.01 * whole[key].norm()
 
 
 def test_both_teachers_label_the_subject(tmp_path):

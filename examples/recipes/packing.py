@@ -27,8 +27,8 @@ class Changes:
     """
 
     def __init__(self, model, base, rank_for, eight_bits_up_to):
-        self.model, self.base, self.eight_bits_up_to = model, base, eight_bits_up_to
-        self.factors, self.whole, self.coded = {}, {}, {}
+        self.model, self.base = model, base
+        self.factors, self.whole, self.coded, self.rounded = {}, {}, {}, []
         for key, weight in model.named_parameters():
             if weight.requires_grad and weight.ndim > 1 and weight.numel() >= SMALLEST_CODED:
                 outputs, inputs = weight.flatten(1).shape
@@ -38,12 +38,22 @@ class Changes:
                     self.factors[key] = weight, nn.Parameter(weight.new_zeros(rank, outputs)), nn.Parameter(down)
                 else:
                     self.whole[key] = weight
+        # Each is (name, tensor, base, bits). The coarsest go first, while the most is left to make up for them.
+        self.parts = [(f"{key}:down", down, 0, 4) for key, (_, _, down) in self.factors.items()]
+        self.parts += [(f"{key}:up", up, 0, 4) for key, (_, up, _) in self.factors.items()]
+        for key, weight in self.whole.items():
+            self.parts.append(
+                (f"{key}:change", weight, base.get(key, 0), 8 if weight.numel() <= eight_bits_up_to else 4)
+            )
+        self.parts.sort(key=lambda part: part[3])
 
     @torch.no_grad()
     def pass_gradients(self):
         for weight, up, down in self.factors.values():
             gradient, weight.grad = weight.grad.flatten(1), None
             up.grad, down.grad = down @ gradient.T, up @ gradient
+        for tensor in self.rounded:
+            tensor.grad = None
 
     @torch.no_grad()
     def merge(self):
@@ -51,27 +61,32 @@ class Changes:
             torch.addmm(self.base[key].flatten(1), up.T, down, out=weight.view(len(weight), -1))
 
     @torch.no_grad()
-    def round(self):
-        """Round the changes to what the file can hold. What learns after this makes up for the rounding."""
-
-        def rounded(name, matrix, bits):
-            self.coded[name], self.coded[f"{name}:scales"] = codes = encode(matrix, bits)
-            return decode(*codes)[: matrix.numel()].view(matrix.shape)
-
-        for key, (_, up, down) in self.factors.items():
-            up.copy_(rounded(f"{key}:up", up, 4))
-            down.copy_(rounded(f"{key}:down", down, 4))
-        for key, weight in self.whole.items():
-            base, bits = self.base.get(key, 0), 8 if weight.numel() <= self.eight_bits_up_to else 4
-            weight.copy_(base + rounded(f"{key}:change", weight - base, bits))
+    def round(self, share):
+        """Round this share of the changes to what the file can hold, and fix them. The rest learn to make up for it."""
+        for name, tensor, base, bits in self.parts[len(self.rounded) : int(share * len(self.parts))]:
+            self.coded[name], self.coded[f"{name}:scales"] = codes = encode(tensor - base, bits)
+            tensor.copy_(base + decode(*codes)[: tensor.numel()].view(tensor.shape))
+            self.rounded.append(tensor)
         self.merge()
+
+    @torch.no_grad()
+    def finish(self, kept_share):
+        """Round all, and keep this share of every change. Part of a change keeps more of what the base did well."""
+        self.round(1)
+        for key, value in self.model.state_dict().items():
+            if key in self.base and value.is_floating_point():
+                value.lerp_(self.base[key], 1 - kept_share)
+        for _, up, _ in self.factors.values():
+            up.mul_(kept_share)
+        self.rounded.clear()
+        self.round(1)
 
     def write(self, path, base_checksum):
         changed = {key: [len(up), *weight.shape] for key, (weight, up, _) in self.factors.items()}
         changed |= {key: [0, *weight.shape] for key, weight in self.whole.items()}
         tensors = {
             # Running statistics can leave half precision's range.
-            key: value.half() if value.is_floating_point() and "running_" not in key else value
+            key: value.half() if value.is_floating_point() and value.half().isfinite().all() else value
             for key, value in self.model.state_dict().items()
             if key not in changed and not (key in self.base and torch.equal(value, self.base[key]))
         }

@@ -49,6 +49,10 @@ PLANS = {
         backbone_lr=3e-5, lr=2e-4, spoil_share=0.04, unmixed_share=0.35, features=1, fixed_statistics=True,
         frozen="backbone.[0-2]", seed=10_000,
     ),
+    "sidecar_mnv3.duts_nlpr_v5": Plan(
+        continues="duts_nlpr_v4", labels="sidecar_sam2", size=224, steps=4997, batch_size=16, rank=0, backbone_lr=2e-4,
+        lr=1e-3, spoil_share=0.08, nlpr_share=0.15, unmixed_share=0.25, kept_share=0.6, seed=20_000,
+    ),
 }  # fmt: skip
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from rgbd_sod.training.scenes import robust_mix
 from rgbd_sod.training.scenes.fields import chance
 from rgbd_sod.zoo.shipped import base_state, pretrained_state
 
-WARM_UNTIL, DECAY_FROM, ROUND_AT = 0.02, 0.2, 0.97
+WARM_UNTIL, DECAY_FROM, ROUND_FROM, ROUND_UNTIL = 0.02, 0.2, 0.9, 0.99
 SAVE_EVERY, LOG_EVERY = 120, 100
 
 
@@ -48,6 +48,7 @@ class Plan:
     soft: float = 0
     features: float = 0
     eight_bits_up_to: int = 30_000
+    kept_share: float = 1  # of the change from the earlier tag
 
 
 class Stage:
@@ -96,20 +97,13 @@ class Stage:
             return 0 if weight.numel() < 10**5 else 16 if weight.ndim == 2 else 32 if key.startswith("early") else 0
 
         self.changes = changes = Changes(self.model, base, rank_for, plan.eight_bits_up_to)
-        groups = [
-            {
-                "params": [f for _, *pair in changes.factors.values() for f in pair],
-                "full": plan.factor_lr,
-                "coded": True,
-            }
-        ]
+        factors = [factor for _, *pair in changes.factors.values() for factor in pair]
+        groups = [{"params": factors, "full": plan.factor_lr}]
+        groups += [{"params": [], "full": rate} for rate in (plan.backbone_lr, plan.lr)]
         for key, parameter in self.lesson.named_parameters():
             key = key.removeprefix("model.")
             if parameter.requires_grad and key not in changes.factors:
-                kind = {"full": plan.backbone_lr if key in self.pretrained else plan.lr, "coded": key in changes.whole}
-                if not (group := next((g for g in groups[1:] if kind.items() <= g.items()), None)):
-                    groups.append(group := {"params": [], **kind})
-                group["params"].append(parameter)
+                groups[1 if key in self.pretrained else 2]["params"].append(parameter)
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
 
     def batch(self, step, progress, nlpr):
@@ -133,7 +127,7 @@ class Stage:
         self.optimizer.found_inf = (~torch.nn.utils.clip_grad_norm_(learning, 1.0).isfinite()).float()
         rate = min(1, 0.02 + progress / WARM_UNTIL, 0.01 + (1 - progress) / (1 - DECAY_FROM))
         for group in self.optimizer.param_groups:
-            group["lr"] = 0.0 if group["coded"] and self.changes.coded else group["full"] * rate
+            group["lr"] = group["full"] * rate
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.changes.merge()
@@ -155,8 +149,8 @@ class Stage:
         saved_at = time.monotonic()
         started = saved_at - elapsed
         while (progress := max(step / self.plan.steps, elapsed / (seconds or math.inf))) < 1:
-            if progress >= ROUND_AT and not self.changes.coded:
-                self.changes.round()
+            if progress > ROUND_FROM:
+                self.changes.round((progress - ROUND_FROM) / (ROUND_UNTIL - ROUND_FROM))
             losses.append(self.learn(self.batch(step, progress, nlpr), progress))
             step, elapsed = step + 1, time.monotonic() - started
             if step % LOG_EVERY == 0:
@@ -168,6 +162,5 @@ class Stage:
                         {n: p.state_dict() for n, p in parts.items()} | {"step": step, "elapsed": elapsed}, partial
                     )
                 saved_at = time.monotonic()
-        if not self.changes.coded:
-            self.changes.round()
+        self.changes.finish(self.plan.kept_share)
         print(f"ended after {step} steps and {elapsed:.0f} s", flush=True)

@@ -11,7 +11,10 @@ from .fields import axes, blur, chance, clouds, log_uniform, look_up, step, unif
 
 
 def as_sensed(nearness: Tensor) -> Tensor:
-    """Give made-up depth a sensor's faults: edges off the photo's, blur, blotches, noise and a range limit."""
+    """Give made-up depth a sensor's faults: edges off the photo's, blur, blotches, noise and a range limit.
+
+    Some is left exact, as a simulator's is.
+    """
     (x, y), side = axes(nearness), nearness.shape[3]
     warp = (clouds(nearness, whole(5, 24), channels=2) - 0.5) * uniform(nearness, -0.02, 0.06).clamp(min=0)
     warp = warp + uniform(nearness, -0.02, 0.02, channels=2) * chance(nearness, 0.5)
@@ -28,7 +31,8 @@ def as_sensed(nearness: Tensor) -> Tensor:
     depth = depth ** log_uniform(depth, 0.6, 1.6)
     limit = uniform(depth, 0.05, 0.4)
     limited = (depth > limit) * (1 - READINGS_SHARE * (1 - depth) / (1 - limit))
-    return torch.where(chance(depth, 0.1), limited, depth)
+    depth = torch.where(chance(depth, 0.1), limited, depth)
+    return torch.where(chance(depth, 0.08), unit_range(nearness), depth)
 
 
 def as_read(depth: Tensor) -> Tensor:
