@@ -61,7 +61,9 @@ class FusedConv(FusedLayer):
     def _convolve(self, x: Tensor) -> Tensor:
         geometry, weight = (self.padding, self.stride, self.dilation, self.groups), self.weight
         if not self.packs:
-            return self._activate(torch.conv2d(x, weight, self.bias, self.stride, self.padding, *geometry[2:]))
+            return self._activate(
+                torch.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+            )
         if not weight.is_mkldnn:
             if self.pointwise and x.dtype == torch.float32 and x.numel() * len(weight) < SMALL_PRODUCT:
                 return self._activate(F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), self.bias)).permute(0, 3, 1, 2)
